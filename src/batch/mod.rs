@@ -1,0 +1,1 @@
+//! Vectors, decimals, hash tables, filters and kernels. Nothing here calls PostgreSQL.

@@ -1,0 +1,17 @@
+//! A Cascades optimizer and batch executor for PostgreSQL. `docs/architecture.md` follows a query through it.
+
+mod batch;
+mod executor;
+mod postgres;
+
+mod planner;
+
+use pgrx::pg_guard;
+
+pgrx::pg_module_magic!();
+
+#[pg_guard]
+pub extern "C-unwind" fn _PG_init() {
+    planner::install();
+    executor::register();
+}
