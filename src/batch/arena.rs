@@ -1,0 +1,58 @@
+//! Memory for values passed by reference, which never moves and is freed all at once.
+
+const FIRST_CHUNK_WORDS: usize = 128;
+const LARGEST_CHUNK_WORDS: usize = 8192;
+
+#[derive(Debug, Default)]
+pub struct Arena {
+    /// The last one is being filled. None grows beyond its capacity, so none moves.
+    chunks: Vec<Vec<u64>>,
+    memory: usize,
+}
+
+impl Arena {
+    /// Zeroed bytes, aligned for any datum. Their address is valid until the arena is reset or dropped.
+    #[inline]
+    pub fn allocate(&mut self, bytes: usize) -> &mut [u8] {
+        let words = bytes.div_ceil(8);
+        if self.chunks.last().is_none_or(|chunk| chunk.capacity() - chunk.len() < words) {
+            self.add_chunk(words);
+        }
+        let chunk = self.chunks.last_mut().expect("a chunk with room");
+        let start = chunk.len();
+        chunk.resize(start + words, 0);
+        &mut bytemuck::cast_slice_mut(&mut chunk[start..])[..bytes]
+    }
+
+    #[cold]
+    fn add_chunk(&mut self, words: usize) {
+        let mut chunk = Vec::new();
+        super::reserve(&mut chunk, words.max((self.memory / 8).clamp(FIRST_CHUNK_WORDS, LARGEST_CHUNK_WORDS)));
+        self.memory += chunk.capacity() * 8;
+        self.chunks.push(chunk);
+    }
+
+    /// The address of a copy.
+    #[inline]
+    pub fn copy(&mut self, bytes: &[u8]) -> i64 {
+        let copy = self.allocate(bytes.len());
+        copy.copy_from_slice(bytes);
+        copy.as_ptr() as i64
+    }
+
+    /// Frees every value, and keeps one chunk for the next ones.
+    pub fn reset(&mut self) {
+        let kept = self.chunks.pop().filter(|chunk| chunk.capacity() <= LARGEST_CHUNK_WORDS);
+        self.chunks.clear();
+        self.memory = 0;
+        if let Some(mut chunk) = kept {
+            chunk.clear();
+            self.memory = chunk.capacity() * 8;
+            self.chunks.push(chunk);
+        }
+    }
+
+    pub fn memory(&self) -> usize {
+        self.memory
+    }
+}

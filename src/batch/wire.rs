@@ -1,0 +1,98 @@
+//! Batches as bytes, for temporary files and shared memory.
+
+use bytemuck::{NoUninit, Pod};
+
+use super::{Arena, Batch, Layout, Scale, Shared, Values, Vector, reserve};
+
+const DATUMS: u8 = 0;
+const DECIMALS: u8 = 1;
+const WIDE: u8 = 2;
+
+/// Appends the batch, with every value that it points to. [`read`] finds its end by itself.
+pub fn write(batch: &Batch, layouts: &[Layout], out: &mut Vec<u8>) {
+    put(&[batch.rows as u32], out);
+    for (vector, &layout) in batch.columns.iter().zip(layouts) {
+        write_vector(vector, layout, out);
+    }
+}
+
+/// Takes one batch off the front of `bytes`, which need no alignment. Its pointers lead into `arena`.
+pub fn read(bytes: &mut &[u8], layouts: &[Layout], arena: &mut Arena) -> Batch {
+    let rows = get_one::<u32>(bytes) as usize;
+    Batch { rows, columns: layouts.iter().map(|&layout| read_vector(bytes, rows, layout, arena)).collect() }
+}
+
+fn write_vector(vector: &Vector, layout: Layout, out: &mut Vec<u8>) {
+    let scale = vector.values.scale();
+    let display = scale.and_then(|scale| scale.display.as_deref());
+    let form = match vector.values {
+        Values::Datums(_) => DATUMS,
+        Values::Decimals(..) => DECIMALS,
+        Values::Wide(..) => WIDE,
+    };
+    let digits = scale.map_or(0, |scale| scale.digits);
+    put(&[form, digits, vector.is_empty().into(), vector.nulls.is_some().into(), display.is_some().into()], out);
+    put(vector.nulls.as_deref().unwrap_or_default(), out);
+    put(display.unwrap_or_default(), out);
+    match &vector.values {
+        Values::Datums(lanes) if layout != Layout::ByValue => write_images(lanes, vector, layout, out),
+        Values::Datums(lanes) | Values::Decimals(lanes, _) => put(lanes, out),
+        Values::Wide(lanes, _) => put(lanes, out),
+    }
+}
+
+/// Writes each value's offset and their total size, then the values, each padded to stay aligned.
+fn write_images(lanes: &[i64], vector: &Vector, layout: Layout, out: &mut Vec<u8>) {
+    let images =
+        lanes.iter().enumerate().map(|(row, &lane)| if vector.is_null(row) { &[] } else { layout.image(lane) });
+    let mut size = 0;
+    for image in images.clone() {
+        put(&[size as i64], out);
+        size += image.len().next_multiple_of(8);
+    }
+    put(&[size], out);
+    reserve(out, size);
+    let mut start = out.len();
+    out.resize(start + size, 0);
+    for image in images {
+        out[start..start + image.len()].copy_from_slice(image);
+        start += image.len().next_multiple_of(8);
+    }
+}
+
+fn read_vector(bytes: &mut &[u8], rows: usize, layout: Layout, arena: &mut Arena) -> Vector {
+    let [form, digits, is_empty, has_nulls, has_display] = get_one::<[u8; 5]>(bytes);
+    let rows = if is_empty == 1 { 0 } else { rows };
+    let nulls = (has_nulls == 1).then(|| split_off(bytes, rows).iter().map(|&null| null == 1).collect());
+    let scale = Scale { digits, display: (has_display == 1).then(|| get(bytes, rows)) };
+    let values = match form {
+        DATUMS if layout != Layout::ByValue => {
+            let offsets = get::<i64>(bytes, rows);
+            let size = get_one(bytes);
+            let base = arena.copy(split_off(bytes, size));
+            Values::Datums(offsets.iter().map(|offset| base + offset).collect())
+        }
+        DATUMS => Values::Datums(get(bytes, rows)),
+        DECIMALS => Values::Decimals(get(bytes, rows), scale),
+        _ => Values::Wide(get(bytes, rows), scale),
+    };
+    Vector { values, nulls }
+}
+
+#[inline]
+fn put<T: NoUninit>(items: &[T], out: &mut Vec<u8>) {
+    reserve(out, size_of_val(items));
+    out.extend_from_slice(bytemuck::cast_slice(items));
+}
+
+fn split_off<'a>(bytes: &mut &'a [u8], len: usize) -> &'a [u8] {
+    bytes.split_off(..len).expect("a serialized batch is whole")
+}
+
+fn get_one<T: Pod>(bytes: &mut &[u8]) -> T {
+    bytemuck::pod_read_unaligned(split_off(bytes, size_of::<T>()))
+}
+
+fn get<T: Pod>(bytes: &mut &[u8], count: usize) -> Shared<T> {
+    split_off(bytes, count * size_of::<T>()).chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect()
+}
