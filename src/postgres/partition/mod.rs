@@ -1,0 +1,49 @@
+//! Partitioned tables: their leaves, and which of those can hold rows that satisfy some conditions.
+//!
+//! The planner and the executor share this code. When it is unsure, it keeps a leaf.
+
+mod bounds;
+mod catalog;
+mod condition;
+mod prune;
+mod support;
+mod time;
+mod tree;
+
+use pgrx::pg_sys::{self, PartitionStrategy};
+
+pub use self::prune::{LeafSet, Pruner, Value};
+pub use self::tree::PartitionTree;
+use super::node::Ptr;
+
+/// How well a condition prunes.
+#[derive(Clone, Copy, Debug)]
+pub struct Selects {
+    /// The partitions at the level of the key.
+    pub fanout: usize,
+    /// Whether the key is a range key.
+    pub ordered: bool,
+}
+
+impl PartitionTree {
+    /// The positions in `leaves` that can hold a row that satisfies all of `quals`, whatever the parameters and
+    /// settings will be. `Var`s of `varno` are numbered as in the root.
+    pub fn surviving(&self, varno: i32, quals: &[Ptr]) -> Vec<usize> {
+        let pruner = Pruner::for_planning(self, varno, quals);
+        let constant = |operand: &Ptr| match operand.cast::<pg_sys::Const>() {
+            Some(constant) => Value::new(constant.constvalue, constant.constisnull),
+            None => Value::Unknown,
+        };
+        let values: Vec<Value> = pruner.operands().iter().map(constant).collect();
+        pruner.select(self, &values).ones().collect()
+    }
+
+    /// Whether a condition between `Var`s of `varno` and values that are known at run time can prune.
+    pub fn selects(&self, varno: i32, condition: Ptr) -> Option<Selects> {
+        let keys = Pruner::new(self, varno, &[condition]).narrowed_keys();
+        let levels = self.levels.iter().filter(|level| level.keys.iter().any(|key| keys.contains(key)));
+        let level = levels.max_by_key(|level| level.children.len())?;
+        let ordered = level.strategy == PartitionStrategy::PARTITION_STRATEGY_RANGE;
+        Some(Selects { fanout: level.children.len(), ordered })
+    }
+}
