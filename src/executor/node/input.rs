@@ -1,0 +1,109 @@
+//! A child plan, read a batch at a time.
+
+use std::any::Any;
+
+use pgrx::pg_sys::{self, Plan, PlanState};
+
+use super::callbacks::Running;
+use super::{Node, Operator};
+use crate::batch::{BATCH_ROWS, Batch};
+use crate::executor::edge::RowReader;
+use crate::postgres::node::Ptr;
+
+/// Batches from one of PostgreSQL's nodes start this small and double, so that a LIMIT above reads little ahead.
+const FIRST_BATCH_ROWS: usize = 4;
+
+pub struct Input {
+    parent: Node,
+    state: Ptr<PlanState>,
+    source: Source,
+}
+
+enum Source {
+    Batches(Ptr<Running>),
+    Rows { reader: RowReader, wanted: usize },
+}
+
+impl Input {
+    pub(super) fn new(parent: Node, plan: *mut Plan) -> Self {
+        let flags = parent.flags & !((pg_sys::EXEC_FLAG_BACKWARD | pg_sys::EXEC_FLAG_MARK) as i32);
+        // SAFETY: a child of the parent's plan, or null; its state lives as long as the parent's.
+        let state = unsafe { Ptr::new(pg_sys::ExecInitNode(plan, parent.estate().raw(), flags)) };
+        let state = state.expect("the plan has the input that its node reads");
+        let source = match Running::of(state) {
+            Some(child) => Source::Batches(child),
+            None => Source::Rows { reader: RowReader::new(state.ps_ResultTupleDesc), wanted: FIRST_BATCH_ROWS },
+        };
+        Self { parent, state, source }
+    }
+
+    pub fn state(&self) -> Ptr<PlanState> {
+        self.state
+    }
+
+    /// The child's operator, if it is a `T`.
+    pub fn operator<T: Operator>(&mut self) -> Option<&mut T> {
+        let Source::Batches(child) = &mut self.source else { return None };
+        (child.operator() as &mut dyn Any).downcast_mut()
+    }
+
+    /// Whether a parameter has changed since the child was last read, so that its rows may differ.
+    pub fn changed(&self) -> bool {
+        !self.state.chgParam.is_null()
+    }
+
+    /// At least one more row, valid until the next call. After the end, it keeps returning `None`.
+    pub fn next(&mut self) -> Option<Batch> {
+        if self.changed() {
+            self.restart();
+        }
+        match &mut self.source {
+            Source::Rows { reader, wanted } => {
+                let rows = std::mem::replace(wanted, BATCH_ROWS.min(*wanted * 2));
+                let state = self.state.raw::<PlanState>();
+                // SAFETY: an initialized node with no rescan pending. The reader guards the calls.
+                reader.read(rows, || unsafe { (*state).ExecProcNode.unwrap_unchecked()(state) })
+            }
+            Source::Batches(child) => {
+                let instrument = self.state.instrument;
+                // SAFETY: the child's own counters, started and stopped in pairs as `ExecProcNode` would.
+                unsafe {
+                    pg_sys::check_stack_depth();
+                    if instrument.is_null() {
+                        return child.next_batch();
+                    }
+                    pg_sys::InstrStartNode(instrument);
+                    let batch = child.next_batch();
+                    pg_sys::InstrStopNode(instrument, batch.as_ref().map_or(0, |batch| batch.rows) as f64);
+                    batch
+                }
+            }
+        }
+    }
+
+    /// Starts over. If a parameter has changed, the child does so only when it is next read.
+    pub fn rescan(&mut self) {
+        let changed = self.parent.state().ss.ps.chgParam;
+        if !changed.is_null() {
+            // SAFETY: a live node and set. `ExecReScan` does this for two children, but not for `custom_ps`.
+            unsafe { pg_sys::UpdateChangedParamSet(self.state.raw(), changed) };
+        }
+        if !self.changed() {
+            self.restart();
+        }
+    }
+
+    fn restart(&mut self) {
+        // SAFETY: an initialized node.
+        unsafe { pg_sys::ExecReScan(self.state.raw()) };
+        if let Source::Rows { reader, wanted } = &mut self.source {
+            reader.reset();
+            *wanted = FIRST_BATCH_ROWS;
+        }
+    }
+
+    pub fn end(&mut self) {
+        // SAFETY: an initialized node.
+        unsafe { pg_sys::ExecEndNode(self.state.raw()) }
+    }
+}

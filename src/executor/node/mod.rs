@@ -1,0 +1,137 @@
+//! What all custom nodes share: one trait, and a handle on the node's plan and state.
+
+mod callbacks;
+mod input;
+
+use std::any::Any;
+use std::ffi::c_void;
+
+use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, ParallelContext};
+
+pub use self::callbacks::{custom_scan, register};
+pub use self::input::Input;
+use super::spec::ExprIndex;
+use crate::batch::Batch;
+use crate::postgres::explain::Explain;
+use crate::postgres::list;
+use crate::postgres::node::{Ptr, nodes};
+
+/// The work of one kind of node. It is dropped with the query's memory context, also after an error, so its `Drop`
+/// must not call PostgreSQL. No node supports backward scans, or mark and restore.
+pub trait Operator: Any {
+    /// More of the node's own rows, before `plan.qual` and `plan.targetlist`. The batch may borrow memory that stays
+    /// valid until the next call. After `None` there is no further call before a rescan.
+    fn next(&mut self) -> Option<Batch>;
+
+    /// The conjuncts of `plan.qual` that are still to be tested on the rows of `next`.
+    fn remaining_qual(&self, node: Node) -> Vec<Ptr> {
+        node.qual()
+    }
+
+    /// Starts over. The inputs already know which of their parameters have changed.
+    fn rescan(&mut self);
+
+    /// Ends the inputs and gives back what PostgreSQL tracks. It is not called after an error.
+    fn end(&mut self);
+
+    fn explain(&self, _explain: &mut Explain) {}
+
+    /// The bytes of shared memory that a `parallel_aware` node needs for a leader and this many workers.
+    ///
+    /// A plan may run without workers and without any of the shared-memory calls.
+    fn shared_size(&mut self, _workers: usize) -> usize {
+        0
+    }
+
+    /// In the leader, before the workers start. The memory is not zeroed.
+    fn initialize_shared(&mut self, _shared: Shared) {}
+
+    /// In the leader, between two runs of the workers. The node's `rescan` may come before or after it.
+    fn reinitialize_shared(&mut self, _shared: Shared) {}
+
+    /// In a worker, before its first `next`.
+    fn attach_shared(&mut self, _shared: Shared) {}
+
+    /// No more rows are wanted for now, and shared memory is about to go. It may be called more than once.
+    fn shutdown(&mut self) {}
+}
+
+/// A node's part of the parallel query's shared memory.
+#[derive(Clone, Copy)]
+pub struct Shared {
+    /// As many bytes as `shared_size` asked for.
+    pub memory: *mut c_void,
+    /// Known only in the leader.
+    pub context: Option<Ptr<ParallelContext>>,
+}
+
+/// A custom node that is being executed.
+#[derive(Clone, Copy)]
+pub struct Node {
+    state: Ptr<CustomScanState>,
+    flags: i32,
+}
+
+impl Node {
+    pub fn state(self) -> Ptr<CustomScanState> {
+        self.state
+    }
+
+    pub fn plan(self) -> Ptr<CustomScan> {
+        // SAFETY: the plan outlives its execution.
+        unsafe { Ptr::new(self.state.ss.ps.plan.cast()).expect("a node has a plan") }
+    }
+
+    pub fn estate(self) -> Ptr<EState> {
+        // SAFETY: the executor's state outlives its nodes.
+        unsafe { Ptr::new(self.state.ss.ps.state).expect("a node has an executor state") }
+    }
+
+    /// Whether the node will only be explained, never run.
+    pub fn explain_only(self) -> bool {
+        self.flags & pg_sys::EXEC_FLAG_EXPLAIN_ONLY as i32 != 0
+    }
+
+    pub fn expression(self, index: ExprIndex) -> Ptr {
+        // SAFETY: `custom_exprs` is a list of expressions.
+        unsafe { nodes(self.plan().custom_exprs) }.nth(index).expect("the plan data names an element of custom_exprs")
+    }
+
+    /// The conjuncts of `plan.qual`.
+    pub fn qual(self) -> Vec<Ptr> {
+        // SAFETY: a list of expressions.
+        unsafe { nodes(self.plan().scan.plan.qual) }.collect()
+    }
+
+    /// The expressions of `custom_scan_tlist`, one for each column of the node's own row.
+    pub fn row(self) -> Vec<Ptr> {
+        // SAFETY: a target list, each of whose entries has an expression.
+        unsafe {
+            let entries = nodes::<pg_sys::TargetEntry>(self.plan().custom_scan_tlist);
+            entries.map(|entry| Ptr::new(entry.expr.cast()).expect("a target entry has an expression")).collect()
+        }
+    }
+
+    /// Initializes `lefttree`. Call it once.
+    pub fn outer(mut self) -> Input {
+        let input = Input::new(self, self.plan().scan.plan.lefttree);
+        self.state.ss.ps.lefttree = input.state().raw();
+        input
+    }
+
+    /// Initializes `righttree`. Call it once.
+    pub fn inner(mut self) -> Input {
+        let input = Input::new(self, self.plan().scan.plan.righttree);
+        self.state.ss.ps.righttree = input.state().raw();
+        input
+    }
+
+    /// Initializes `custom_plans`. Call it once.
+    pub fn members(mut self) -> Vec<Input> {
+        // SAFETY: `custom_plans` is a list of plans.
+        let plans = unsafe { list::pointers(self.plan().custom_plans) };
+        let inputs: Vec<Input> = plans.map(|plan| Input::new(self, plan)).collect();
+        self.state.custom_ps = list::of_pointers(inputs.iter().map(|input| input.state().raw::<pg_sys::PlanState>()));
+        inputs
+    }
+}
