@@ -1,0 +1,181 @@
+//! A scratch server that loads the extension from its own folder, so that the installation is left as it is.
+
+use std::env::consts::DLL_EXTENSION;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{LazyLock, OnceLock};
+use std::{env, fs};
+
+use postgres::Config;
+
+/// The server refuses to run as root, so root runs it as this user and group.
+const NOBODY: u32 = 65534;
+
+const SETTINGS: &str = "
+listen_addresses = ''
+port = 5432
+fsync = off
+autovacuum = off
+jit = off
+timezone = 'UTC'
+shared_buffers = 256MB
+max_locks_per_transaction = 512
+";
+
+/// Waits for its input to close, which happens however the test process ends, and then clears up.
+const WATCHDOG: &str = r#"trap '' INT TERM HUP; read -r _; "$1" stop -s -m immediate -D "$2/data"; rm -rf "$2""#;
+
+pub struct Server {
+    config: Config,
+    /// Absent for a server that somebody else started.
+    watchdog: Option<Child>,
+}
+
+impl Server {
+    /// The server that `PG_TEST_SERVER` names by a connection string, or else one scratch server for the process.
+    pub fn shared() -> &'static Server {
+        static SHARED: LazyLock<Server> = LazyLock::new(|| match env::var("PG_TEST_SERVER") {
+            Ok(address) => Server { config: address.parse().expect("a connection string"), watchdog: None },
+            Err(_) => Server::start("shared_preload_libraries = 'pg_cascades'"),
+        });
+        &SHARED
+    }
+
+    /// Starts a scratch server with further lines for `postgresql.conf`. It listens on a private socket only.
+    pub fn start(settings: &str) -> Server {
+        let library = library();
+        let programs = program_folder();
+        let home = Home::create();
+        let watchdog = home
+            .command("/bin/sh")
+            .args(["-c", WATCHDOG, "watchdog"])
+            .args([&programs.join("pg_ctl"), &home.path])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .expect("start the watchdog");
+        let mut config = Config::new();
+        config.host_path(&home.path).user("postgres");
+        let server = Server { config, watchdog: Some(watchdog) };
+
+        home.install_extension(library);
+        let initdb = "-D data -U postgres -A trust -E UTF8 --locale=C --no-sync";
+        home.run(&programs.join("initdb"), initdb);
+        let path = home.path.display();
+        let configuration = format!(
+            "{SETTINGS}unix_socket_directories = '{path}'\ndynamic_library_path = '{path}:$libdir'\n\
+             extension_control_path = '{path}:$system'\n{settings}\n"
+        );
+        fs::write(home.path.join("data/postgresql.conf"), configuration).expect("write the configuration");
+        home.run(&programs.join("pg_ctl"), "start -w -D data -l server.log");
+        server
+    }
+
+    pub fn config(&self, database: &str) -> Config {
+        self.config.clone().dbname(database).to_owned()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some(watchdog) = &mut self.watchdog {
+            // `wait` closes the watchdog's input first.
+            watchdog.wait().ok();
+        }
+    }
+}
+
+/// The folder that holds a scratch server's data, socket, log and extension files.
+struct Home {
+    path: PathBuf,
+    as_nobody: bool,
+}
+
+impl Home {
+    fn create() -> Home {
+        // Not TMPDIR, which may be too long for a socket or closed to other users.
+        let path = PathBuf::from(format!("/tmp/pg_cascades-{:016x}", fastrand::u64(..)));
+        fs::create_dir(&path).expect("create the scratch folder");
+        fs::set_permissions(&path, PermissionsExt::from_mode(0o700)).expect("close the scratch folder");
+        let as_nobody = fs::metadata(&path).expect("the scratch folder").uid() == 0;
+        let home = Home { path, as_nobody };
+        home.hand_over(&home.path);
+        home
+    }
+
+    fn hand_over(&self, path: &Path) {
+        if self.as_nobody {
+            chown(path, Some(NOBODY), Some(NOBODY)).expect("hand a file to the server's user");
+        }
+    }
+
+    fn install_extension(&self, library: &Path) {
+        let copy = |from: &Path, to: PathBuf| {
+            fs::copy(from, &to).unwrap_or_else(|error| panic!("copy {}: {error}", from.display()));
+            self.hand_over(&to);
+        };
+        copy(library, self.path.join("pg_cascades").with_extension(DLL_EXTENSION));
+        let extension = self.path.join("extension");
+        fs::create_dir(&extension).expect("create the extension folder");
+        self.hand_over(&extension);
+        let project = crate::package_root().join("..");
+        copy(&project.join("pg_cascades.control"), extension.join("pg_cascades.control"));
+        for script in fs::read_dir(project.join("sql")).expect("the sql folder").flatten() {
+            copy(&script.path(), extension.join(script.file_name()));
+        }
+    }
+
+    fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(&self.path);
+        if self.as_nobody {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+
+    fn run(&self, program: &Path, arguments: &str) {
+        let name = program.display();
+        let output = self.command(program).args(arguments.split(' ')).output().unwrap_or_else(|error| {
+            panic!("cannot run {name}: {error}. Under root, the user `nobody` must be able to read the installation.")
+        });
+        let log = fs::read_to_string(self.path.join("server.log")).unwrap_or_default();
+        assert!(output.status.success(), "{name} failed:\n{}{log}", String::from_utf8_lossy(&output.stderr));
+    }
+}
+
+/// The `bin` folder of the installation that the extension is built against.
+fn program_folder() -> PathBuf {
+    let pg_config = env::var("PGRX_PG_CONFIG_PATH").unwrap_or("pg_config".into());
+    let output = Command::new(&pg_config).arg("--bindir").output().expect("run pg_config");
+    String::from_utf8_lossy(&output.stdout).trim().into()
+}
+
+/// The library that `PG_TEST_LIBRARY` names, or else a fresh optimized build with the plan verifier.
+fn library() -> &'static Path {
+    static LIBRARY: OnceLock<PathBuf> = OnceLock::new();
+    LIBRARY.get_or_init(|| env::var_os("PG_TEST_LIBRARY").map_or_else(build_library, PathBuf::from))
+}
+
+fn build_library() -> PathBuf {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(crate::package_root().join(".."));
+    cargo.args("build -p pg_cascades --profile quick --features verify".split(' '));
+    // Build scripts watch the variables that cargo gave this process, and would run again on their account.
+    for (name, _) in env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.contains("_MANIFEST_")) {
+        cargo.env_remove(name);
+    }
+    let output = cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit()).output();
+    let output = output.expect("run cargo");
+    assert!(output.status.success(), "the extension does not build");
+    String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok())
+        .filter(|message| message["target"]["name"] == "pg_cascades")
+        .find_map(|message| message["filenames"][0].as_str().map(PathBuf::from))
+        .expect("cargo names the library")
+}
