@@ -3,6 +3,7 @@
 mod arena;
 pub mod datum;
 pub mod decimal;
+pub mod key_filter;
 mod store;
 mod vector;
 pub mod wire;

@@ -71,13 +71,36 @@ impl Explain {
         }
     }
 
+    /// Conjuncts as one condition.
+    pub fn conjunction(&self, conjuncts: &[Ptr]) -> Text {
+        let parts: Vec<Text> = conjuncts.iter().map(|&conjunct| self.deparse(conjunct)).collect();
+        let joined = parts.join(&b" AND "[..]);
+        if parts.len() > 1 { [&b"("[..], &joined, b")"].concat() } else { joined }
+    }
+
     /// Shows conjuncts as one condition, and nothing if there are none.
     pub fn condition(&mut self, label: &str, conjuncts: impl IntoIterator<Item = Ptr>) {
-        let parts: Vec<Text> = conjuncts.into_iter().map(|conjunct| self.deparse(conjunct)).collect();
-        match &parts[..] {
-            [] => {}
-            [only] => self.text(label, only),
-            _ => self.text(label, [&b"("[..], &parts.join(&b" AND "[..]), b")"].concat()),
+        let conjuncts = Vec::from_iter(conjuncts);
+        if !conjuncts.is_empty() {
+            self.text(label, self.conjunction(&conjuncts));
+        }
+    }
+
+    /// Shows a list of objects, each with the properties that `show` gives it. As text, only those appear.
+    pub fn each<T>(&mut self, label: &CStr, item_name: &CStr, items: &[T], mut show: impl FnMut(&mut Self, &T)) {
+        if items.is_empty() {
+            return;
+        }
+        let (label, item_name, state) = (label.as_ptr(), item_name.as_ptr(), self.state.raw());
+        // SAFETY: the strings outlive the calls, and each group is closed as it was opened.
+        unsafe {
+            pg_sys::ExplainOpenGroup(label, label, false, state);
+            for item in items {
+                pg_sys::ExplainOpenGroup(item_name, std::ptr::null(), true, state);
+                show(self, item);
+                pg_sys::ExplainCloseGroup(item_name, std::ptr::null(), true, state);
+            }
+            pg_sys::ExplainCloseGroup(label, label, false, state);
         }
     }
 }

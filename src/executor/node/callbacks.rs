@@ -1,5 +1,6 @@
 //! The callbacks through which PostgreSQL drives an [`Operator`].
 
+use std::any::Any;
 use std::ffi::{CStr, CString, c_int, c_void};
 
 use pgrx::pg_guard;
@@ -140,6 +141,13 @@ impl Running {
             }
         }
     }
+}
+
+/// The operator of an initialized node, if it is a `T`.
+pub fn operator_of<T: Operator>(state: Ptr<PlanState>) -> Option<Ptr<T>> {
+    let mut running = Running::of(state)?;
+    // SAFETY: the operator lives as long as its node.
+    unsafe { Ptr::new((running.operator() as &mut dyn Any).downcast_mut::<T>()?) }
 }
 
 /// # Safety

@@ -1,7 +1,5 @@
 //! A child plan, read a batch at a time.
 
-use std::any::Any;
-
 use pgrx::pg_sys::{self, Plan, PlanState};
 
 use super::callbacks::Running;
@@ -31,7 +29,10 @@ impl Input {
         let state = unsafe { Ptr::new(pg_sys::ExecInitNode(plan, parent.estate().raw(), flags)) };
         let state = state.expect("the plan has the input that its node reads");
         let source = match Running::of(state) {
-            Some(child) => Source::Batches(child),
+            Some(mut child) => {
+                child.operator().serve_batches();
+                Source::Batches(child)
+            }
             None => Source::Rows { reader: RowReader::new(state.ps_ResultTupleDesc), wanted: FIRST_BATCH_ROWS },
         };
         Self { parent, state, source }
@@ -42,9 +43,8 @@ impl Input {
     }
 
     /// The child's operator, if it is a `T`.
-    pub fn operator<T: Operator>(&mut self) -> Option<&mut T> {
-        let Source::Batches(child) = &mut self.source else { return None };
-        (child.operator() as &mut dyn Any).downcast_mut()
+    pub fn operator<T: Operator>(&self) -> Option<Ptr<T>> {
+        super::operator_of(self.state)
     }
 
     /// Whether a parameter has changed since the child was last read, so that its rows may differ.

@@ -6,9 +6,9 @@ mod input;
 use std::any::Any;
 use std::ffi::c_void;
 
-use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, ParallelContext};
+use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, ParallelContext, PlanState};
 
-pub use self::callbacks::{custom_scan, register};
+pub use self::callbacks::{custom_scan, operator_of, register};
 pub use self::input::Input;
 use super::spec::ExprIndex;
 use crate::batch::Batch;
@@ -27,6 +27,9 @@ pub trait Operator: Any {
     fn remaining_qual(&self, node: Node) -> Vec<Ptr> {
         node.qual()
     }
+
+    /// Says, before the first `next`, that the parent takes batches and not rows.
+    fn serve_batches(&mut self) {}
 
     /// Starts over. The inputs already know which of their parameters have changed.
     fn rescan(&mut self);
@@ -77,6 +80,11 @@ impl Node {
         self.state
     }
 
+    pub fn plan_state(self) -> Ptr<PlanState> {
+        // SAFETY: a node's state starts with a `PlanState`.
+        unsafe { Ptr::new(self.state.raw()).expect("a node is not null") }
+    }
+
     pub fn plan(self) -> Ptr<CustomScan> {
         // SAFETY: the plan outlives its execution.
         unsafe { Ptr::new(self.state.ss.ps.plan.cast()).expect("a node has a plan") }
@@ -105,10 +113,21 @@ impl Node {
 
     /// The expressions of `custom_scan_tlist`, one for each column of the node's own row.
     pub fn row(self) -> Vec<Ptr> {
-        // SAFETY: a target list, each of whose entries has an expression.
-        unsafe {
-            let entries = nodes::<pg_sys::TargetEntry>(self.plan().custom_scan_tlist);
-            entries.map(|entry| Ptr::new(entry.expr.cast()).expect("a target entry has an expression")).collect()
+        // SAFETY: a target list.
+        unsafe { expressions_of(self.plan().custom_scan_tlist) }
+    }
+
+    /// The expressions of `plan.targetlist`.
+    pub fn targets(self) -> Vec<Ptr> {
+        // SAFETY: a target list.
+        unsafe { expressions_of(self.plan().scan.plan.targetlist) }
+    }
+
+    /// Adds to EXPLAIN's "Rows Removed by Filter".
+    pub fn count_filtered(self, rows: usize) {
+        // SAFETY: null, or the node's own counters.
+        if let Some(instrument) = unsafe { self.state.ss.ps.instrument.as_mut() } {
+            instrument.nfiltered1 += rows as f64;
         }
     }
 
@@ -131,7 +150,17 @@ impl Node {
         // SAFETY: `custom_plans` is a list of plans.
         let plans = unsafe { list::pointers(self.plan().custom_plans) };
         let inputs: Vec<Input> = plans.map(|plan| Input::new(self, plan)).collect();
-        self.state.custom_ps = list::of_pointers(inputs.iter().map(|input| input.state().raw::<pg_sys::PlanState>()));
+        self.state.custom_ps = list::of_pointers(inputs.iter().map(|input| input.state().raw::<PlanState>()));
         inputs
+    }
+}
+
+/// # Safety
+/// `targets` is a target list that outlives the result.
+unsafe fn expressions_of(targets: *mut pg_sys::List) -> Vec<Ptr> {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let entries = nodes::<pg_sys::TargetEntry>(targets);
+        entries.map(|entry| Ptr::new(entry.expr.cast()).expect("a target entry has an expression")).collect()
     }
 }

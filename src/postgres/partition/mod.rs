@@ -10,7 +10,7 @@ mod support;
 mod time;
 mod tree;
 
-use pgrx::pg_sys::{self, PartitionStrategy};
+use pgrx::pg_sys::PartitionStrategy;
 
 pub use self::prune::{LeafSet, Pruner, Value};
 pub use self::tree::PartitionTree;
@@ -29,13 +29,7 @@ impl PartitionTree {
     /// The positions in `leaves` that can hold a row that satisfies all of `quals`, whatever the parameters and
     /// settings will be. `Var`s of `varno` are numbered as in the root.
     pub fn surviving(&self, varno: i32, quals: &[Ptr]) -> Vec<usize> {
-        let pruner = Pruner::for_planning(self, varno, quals);
-        let constant = |operand: &Ptr| match operand.cast::<pg_sys::Const>() {
-            Some(constant) => Value::new(constant.constvalue, constant.constisnull),
-            None => Value::Unknown,
-        };
-        let values: Vec<Value> = pruner.operands().iter().map(constant).collect();
-        pruner.select(self, &values).ones().collect()
+        Pruner::for_planning(self, varno, quals).select_by_constants(self).ones().collect()
     }
 
     /// Whether a condition between `Var`s of `varno` and values that are known at run time can prune.

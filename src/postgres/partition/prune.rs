@@ -51,20 +51,24 @@ impl Pruner {
         Self { condition: reader.conjunction(conjuncts), operands: reader.operands }
     }
 
-    /// The expressions whose values `select` needs, in order.
+    /// The expressions whose values `add_selected` needs, in order.
     pub fn operands(&self) -> &[Ptr] {
         &self.operands
     }
 
-    /// The leaves that may hold a row for which the conjunction is true. It may leave garbage in the current memory
-    /// context.
-    pub fn select(&self, tree: &PartitionTree, values: &[Value]) -> LeafSet {
+    /// The leaves that remain possible while only the constant operands are known.
+    pub fn select_by_constants(&self, tree: &PartitionTree) -> LeafSet {
+        let value = |operand: &Ptr| match operand.cast::<pg_sys::Const>() {
+            Some(constant) => Value::new(constant.constvalue, constant.constisnull),
+            None => Value::Unknown,
+        };
         let mut leaves = LeafSet::with_capacity(tree.leaves().len());
-        self.add_selected(tree, values, &mut leaves);
+        self.add_selected(tree, &self.operands.iter().map(value).collect::<Vec<_>>(), &mut leaves);
         leaves
     }
 
-    /// Adds what `select` would return to `leaves`.
+    /// Adds the leaves that may hold a row for which the conjunction is true. It may leave garbage in the current
+    /// memory context.
     pub fn add_selected(&self, tree: &PartitionTree, values: &[Value], leaves: &mut LeafSet) {
         Search { tree, values }.add(&self.condition, &[], leaves);
     }

@@ -1,0 +1,185 @@
+//! A compact superset of a join's build keys, against which a scan tests its rows.
+
+use super::reserve;
+
+/// A bitmap this small is always preferred to a Bloom filter: it is exact, and stays in the processor's cache.
+const SMALL_BITMAP_WORDS: usize = 1 << 15;
+const BLOOM_KEYS_PER_WORD: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FilterKind {
+    /// One bit for each key, modulo the number of bits. It is exact while the keys' range is no wider than that.
+    Bitmap,
+    /// Four bits for each key, all in one word.
+    Bloom,
+}
+
+#[derive(Debug)]
+pub struct KeyFilter {
+    kind: FilterKind,
+    least: i64,
+    greatest: i64,
+    /// A power of two of them.
+    words: Vec<u64>,
+}
+
+#[inline(always)]
+fn bitmap_place(key: i64) -> (usize, u64) {
+    ((key >> 6) as usize, 1 << (key & 63))
+}
+
+#[inline(always)]
+fn bloom_place(key: i64) -> (usize, u64) {
+    let product = u128::from(key as u64 ^ 0x243F_6A88_85A3_08D3) * 0x9E37_79B9_7F4A_7C15;
+    let hash = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xD6E8_FEB8_6659_FD93);
+    let bit = |shift: u32| 1 << (hash >> shift & 63);
+    ((hash >> 16) as usize, bit(40) | bit(46) | bit(52) | bit(58))
+}
+
+impl KeyFilter {
+    fn new(kind: FilterKind, word_count: usize) -> Self {
+        let mut words = Vec::new();
+        reserve(&mut words, word_count);
+        words.resize(word_count, 0);
+        Self { kind, least: i64::MAX, greatest: i64::MIN, words }
+    }
+
+    pub fn kind(&self) -> FilterKind {
+        self.kind
+    }
+
+    fn insert(&mut self, keys: &[i64]) {
+        let mask = self.words.len() - 1;
+        for &key in keys {
+            let (word, bits) = if self.kind == FilterKind::Bitmap { bitmap_place(key) } else { bloom_place(key) };
+            self.words[word & mask] |= bits;
+            (self.least, self.greatest) = (self.least.min(key), self.greatest.max(key));
+        }
+    }
+
+    /// The positions of the keys that may be in the set, in order.
+    pub fn select(&self, keys: &[i64]) -> Vec<u32> {
+        match self.kind {
+            FilterKind::Bitmap => self.select_by(keys, bitmap_place),
+            FilterKind::Bloom => self.select_by(keys, bloom_place),
+        }
+    }
+
+    #[inline(always)]
+    fn select_by(&self, keys: &[i64], place: impl Fn(i64) -> (usize, u64)) -> Vec<u32> {
+        let (least, span) = (self.least, self.greatest.wrapping_sub(self.least) as u64);
+        let mask = self.words.len() - 1;
+        let words = &self.words[..=mask];
+        let (mut selected, mut count) = (vec![0; keys.len()], 0);
+        for (position, &key) in keys.iter().enumerate() {
+            let (word, bits) = place(key);
+            selected[count] = position as u32;
+            count += usize::from((key.wrapping_sub(least) as u64 <= span) & (words[word & mask] & bits == bits));
+        }
+        selected.truncate(count);
+        selected
+    }
+}
+
+/// Holds the keys back while they are few, so that the filter can be made to measure.
+#[derive(Debug)]
+pub struct KeyFilterBuilder {
+    most_words: usize,
+    held: Vec<i64>,
+    /// Made at its largest size, once the keys became too many to hold.
+    started: Option<KeyFilter>,
+}
+
+impl KeyFilterBuilder {
+    /// The held keys and the filter together stay within about `bytes`.
+    pub fn new(bytes: usize) -> Self {
+        Self { most_words: 1 << (bytes / 16).max(1).ilog2(), held: Vec::new(), started: None }
+    }
+
+    pub fn add(&mut self, keys: &[i64]) {
+        if self.started.is_none() && self.held.len() + keys.len() > self.most_words {
+            let kind = if self.bitmap_words(keys) <= self.most_words { FilterKind::Bitmap } else { FilterKind::Bloom };
+            self.started = Some(self.release(kind, self.most_words));
+        }
+        match &mut self.started {
+            Some(filter) => filter.insert(keys),
+            None => {
+                reserve(&mut self.held, keys.len());
+                self.held.extend_from_slice(keys);
+            }
+        }
+    }
+
+    /// The filter of the keys added since the last call.
+    pub fn finish(&mut self) -> KeyFilter {
+        self.started.take().unwrap_or_else(|| {
+            let bitmap = self.bitmap_words(&[]);
+            if bitmap <= SMALL_BITMAP_WORDS.max(2 * self.held.len()).min(self.most_words) {
+                self.release(FilterKind::Bitmap, bitmap.next_power_of_two())
+            } else {
+                self.release(FilterKind::Bloom, self.held.len().div_ceil(BLOOM_KEYS_PER_WORD).next_power_of_two())
+            }
+        })
+    }
+
+    pub fn clear(&mut self) {
+        (self.held, self.started) = (Vec::new(), None);
+    }
+
+    /// The size of an exact bitmap of the held keys and some more.
+    fn bitmap_words(&self, more: &[i64]) -> usize {
+        let keys = || self.held.iter().chain(more);
+        keys().min().zip(keys().max()).map_or(0, |(least, greatest)| greatest.abs_diff(*least) / 64) as usize + 1
+    }
+
+    fn release(&mut self, kind: FilterKind, words: usize) -> KeyFilter {
+        let mut filter = KeyFilter::new(kind, words);
+        filter.insert(&std::mem::take(&mut self.held));
+        filter
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn filter_of(keys: &[i64], bytes: usize) -> KeyFilter {
+        let mut builder = KeyFilterBuilder::new(bytes);
+        keys.chunks(7).for_each(|chunk| builder.add(chunk));
+        builder.finish()
+    }
+
+    #[test]
+    fn no_keys_reject_everything() {
+        assert!(filter_of(&[], 1024).select(&[i64::MIN, -1, 0, 1, i64::MAX]).is_empty());
+    }
+
+    #[test]
+    fn dense_keys_are_exact() {
+        let filter = filter_of(&[-70, 3, 57], 1024);
+        let probes: Vec<i64> = (-500..500).collect();
+        assert_eq!(filter.kind(), FilterKind::Bitmap);
+        assert_eq!(filter.select(&probes), [430, 503, 557]);
+    }
+
+    #[test]
+    fn sparse_keys_let_few_others_through() {
+        let keys: Vec<i64> = (0..12_000).map(|key| key << 20).collect();
+        let others: Vec<i64> = keys.iter().map(|key| key + 1).collect();
+        let filter = filter_of(&keys, 1 << 20);
+        assert_eq!(filter.kind(), FilterKind::Bloom);
+        assert!(filter.select(&others).len() < others.len() / 100);
+    }
+
+    proptest! {
+        #[test]
+        fn every_key_passes(
+            keys in prop::collection::vec(prop_oneof![8 => -300i64..300, 1 => any::<i64>()], 0..200),
+            bytes in 0usize..4096,
+        ) {
+            prop_assert_eq!(filter_of(&keys, bytes).select(&keys).len(), keys.len());
+        }
+    }
+}

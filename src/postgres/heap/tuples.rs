@@ -1,0 +1,346 @@
+//! Decodes stored tuples a column at a time.
+//!
+//! Each tuple has a cursor, and all cursors step over the same column together. The steps of different tuples do not
+//! depend on each other and take no branch for a NULL, so the processor overlaps them. A fixed-width column that no
+//! tuple lacks takes no step at all: it only adds to an offset that all cursors share.
+
+use std::hint::select_unpredictable;
+
+use pgrx::pg_sys::{self, CompactAttribute, HeapTupleHeaderData};
+
+use super::pages::Reach;
+use super::table::Table;
+use crate::batch::{Layout, Scale, Values, Vector, decimal};
+
+const BITMAP_START: usize = std::mem::offset_of!(HeapTupleHeaderData, t_bits);
+const MASK_COLUMNS: usize = 64;
+const TUPLE_ALIGNMENT: usize = 8;
+const VARLENA: i16 = -1;
+
+/// Read in place of a NULL, whose cursor may be at the very end of its page. As a varlena, it is short and empty.
+static STAND_IN: [u64; 2] = [3, 0];
+
+#[derive(Clone, Copy)]
+struct Tuple {
+    header: *const HeapTupleHeaderData,
+    cursor: usize,
+    /// A bit for each of 64 columns, set if the tuple stores a value for it.
+    stored: u64,
+}
+
+impl Tuple {
+    /// # Safety
+    /// The tuple's page is pinned, as for every method here.
+    #[inline(always)]
+    unsafe fn at_start(header: *const HeapTupleHeaderData) -> Self {
+        // SAFETY: the eight bytes end within the header, whose length is at least 24.
+        unsafe {
+            let length = usize::from((*header).t_hoff);
+            let from = BITMAP_START.min(length.wrapping_sub(8));
+            let bitmap = header.byte_add(from).cast::<u64>().read_unaligned() >> (8 * (BITMAP_START - from));
+            let has_nulls = u32::from((*header).t_infomask) & pg_sys::HEAP_HASNULL != 0;
+            let stored = select_unpredictable(has_nulls, bitmap, u64::MAX) & low_bits(width(header));
+            Self { header, cursor: header as usize + length, stored }
+        }
+    }
+
+    /// The bits of the 64 columns from `first` on.
+    unsafe fn stored_from(self, first: usize) -> u64 {
+        // SAFETY: a tuple with NULLs has a bit for each of its columns.
+        unsafe {
+            let has_nulls = u32::from((*self.header).t_infomask) & pg_sys::HEAP_HASNULL != 0;
+            let bit = |column: usize| *self.header.cast::<u8>().add(BITMAP_START + column / 8) >> (column % 8) & 1;
+            let columns = (first..width(self.header)).take(MASK_COLUMNS);
+            columns
+                .filter(|&column| !has_nulls || bit(column) == 1)
+                .fold(0, |bits, column| bits | 1 << (column - first))
+        }
+    }
+}
+
+/// How many columns the table had when the tuple was stored.
+#[inline(always)]
+unsafe fn width(header: *const HeapTupleHeaderData) -> usize {
+    // SAFETY: the caller has the page pinned.
+    unsafe { usize::from((*header).t_infomask2) & pg_sys::HEAP_NATTS_MASK as usize }
+}
+
+#[inline(always)]
+fn low_bits(count: usize) -> u64 {
+    if count >= MASK_COLUMNS { u64::MAX } else { (1 << count) - 1 }
+}
+
+#[inline(always)]
+fn align(address: usize, alignment: usize) -> usize {
+    (address + alignment - 1) & !(alignment - 1)
+}
+
+/// Where the varlena at or after a cursor starts, and where it ends.
+///
+/// # Safety
+/// The cursor is at a stored varlena or at its padding.
+#[inline(always)]
+unsafe fn varlena_at(cursor: usize, alignment: usize) -> (usize, usize) {
+    // SAFETY: passed on to the caller.
+    let first = unsafe { *(cursor as *const u8) };
+    if first & 1 == 1 && first != 1 {
+        return (cursor, cursor + usize::from(first >> 1));
+    }
+    // Padding is zeroes, and only a value with a long header is padded.
+    let start = if first == 1 { cursor } else { align(cursor, alignment) };
+    (start, start + Layout::Varlena.image(start as i64).len())
+}
+
+/// Some of the visible tuples of the pages that a `PageReader` has pinned. They and the vectors that point into them
+/// are valid until that reader's next call.
+#[derive(Default)]
+pub struct Tuples {
+    table: Option<Table>,
+    tuples: Vec<Tuple>,
+    /// Tuples that were only counted.
+    counted: usize,
+    /// The column that the cursors are at.
+    column: usize,
+    /// Whether they have left the starts of their tuples.
+    moved: bool,
+    /// To be added to every cursor.
+    offset: usize,
+    /// Every cursor is a multiple of this.
+    alignment: usize,
+    /// The bits of `Tuple::stored` that all tuples have.
+    common: u64,
+}
+
+impl Tuples {
+    pub(super) fn start(&mut self, table: Table) {
+        self.tuples.clear();
+        (self.table, self.counted, self.moved) = (Some(table), 0, false);
+        (self.column, self.offset, self.alignment, self.common) = (0, 0, TUPLE_ALIGNMENT, u64::MAX);
+    }
+
+    /// # Safety
+    /// There are at most `limit` headers, of tuples of the table, on a pinned page.
+    #[inline(always)]
+    pub(super) unsafe fn extend(
+        &mut self,
+        limit: usize,
+        headers: impl Iterator<Item = *const HeapTupleHeaderData>,
+        reach: Reach,
+    ) {
+        if reach == Reach::LinePointers {
+            return self.counted += headers.count();
+        }
+        self.tuples.reserve(limit);
+        let (mut count, mut common) = (self.tuples.len(), self.common);
+        let room = self.tuples.as_mut_ptr();
+        // SAFETY: passed on to the caller; the room is reserved.
+        unsafe {
+            for header in headers {
+                let tuple = Tuple::at_start(header);
+                common &= tuple.stored;
+                room.add(count).write(tuple);
+                count += 1;
+            }
+            self.tuples.set_len(count);
+        }
+        self.common = common;
+    }
+
+    pub fn len(&self) -> usize {
+        self.tuples.len() + self.counted
+    }
+
+    pub(super) fn headers(&self) -> impl Iterator<Item = *const HeapTupleHeaderData> {
+        self.tuples.iter().map(|tuple| tuple.header)
+    }
+
+    /// Keeps the tuples at these ascending positions.
+    pub fn retain(&mut self, positions: &[u32]) {
+        if self.counted > 0 {
+            return self.counted = positions.len();
+        }
+        let mut common = u64::MAX;
+        for (to, &from) in positions.iter().enumerate() {
+            let tuple = self.tuples[from as usize];
+            common &= tuple.stored;
+            self.tuples[to] = tuple;
+        }
+        self.tuples.truncate(positions.len());
+        self.common = common;
+    }
+
+    /// `xmin`, `xmax`, `cmin` or `cmax`, by its attribute number.
+    pub fn system_column(&self, number: i32) -> Vector {
+        let read = |header: *const HeapTupleHeaderData| {
+            // SAFETY: the page is pinned, and a stored tuple uses these halves of the unions.
+            let value = unsafe {
+                let fields = &(*header).t_choice.t_heap;
+                match number {
+                    pg_sys::MinTransactionIdAttributeNumber => fields.t_xmin.into_inner(),
+                    pg_sys::MaxTransactionIdAttributeNumber => fields.t_xmax.into_inner(),
+                    _ => fields.t_field3.t_cid,
+                }
+            };
+            i64::from(value as i32)
+        };
+        Vector::datums(self.headers().map(read).collect(), None)
+    }
+
+    /// A column of the table, from 0. Reading columns in ascending order is fastest.
+    pub fn column(&mut self, column: usize) -> Vector {
+        let table = self.table.expect("tuples have been read");
+        let storage = &table.storage()[column];
+        // SAFETY: the pages are pinned, and `seek` leaves each cursor where its tuple stores this column, if it does.
+        let mut lanes = unsafe {
+            self.seek(table.storage(), column);
+            match (storage.attbyval, storage.attlen) {
+                (true, 1) => self.fixed(storage, |at| i64::from(*(at as *const i8))),
+                (true, 2) => self.fixed(storage, |at| i64::from((at as *const i16).read_unaligned())),
+                (true, 4) => self.fixed(storage, |at| i64::from((at as *const i32).read_unaligned())),
+                (true, _) => self.fixed(storage, |at| (at as *const i64).read_unaligned()),
+                (false, 1..) => self.fixed(storage, |at| at as i64),
+                (false, _) => self.variable(storage),
+            }
+        };
+        let bit = 1 << (column % MASK_COLUMNS);
+        let mut nulls: Option<Vec<bool>> =
+            (self.common & bit == 0).then(|| self.tuples.iter().map(|tuple| tuple.stored & bit == 0).collect());
+        if let Some(nulls) = nulls.as_mut().filter(|_| storage.atthasmissing)
+            && let Some(value) = table.missing_value(column)
+        {
+            // SAFETY: the pages are pinned.
+            for (row, _) in self.headers().enumerate().filter(|&(_, header)| unsafe { width(header) } <= column) {
+                (lanes[row], nulls[row]) = (value.value() as i64, false);
+            }
+        }
+        Vector::datums(lanes, nulls)
+    }
+
+    /// A NUMERIC column as scaled integers, if its values all have this scale and fit.
+    pub fn decimal_column(&mut self, column: usize, scale: u8) -> Vector {
+        let datums = self.column(column);
+        let mut fits = true;
+        let mut read = |lane| {
+            decimal::read_at_scale(lane, scale).unwrap_or_else(|| {
+                fits = false;
+                0
+            })
+        };
+        let units = match &datums.nulls {
+            None => datums.lanes().iter().map(|&lane| read(lane)).collect(),
+            Some(nulls) => {
+                datums.lanes().iter().zip(&**nulls).map(|(&lane, &null)| if null { 0 } else { read(lane) }).collect()
+            }
+        };
+        if fits {
+            Vector { values: Values::Decimals(units, Scale::uniform(scale)), nulls: datums.nulls }
+        } else {
+            datums
+        }
+    }
+
+    /// Moves the cursors to a column.
+    unsafe fn seek(&mut self, storage: &[CompactAttribute], target: usize) {
+        // SAFETY: the caller has the pages pinned, and each step is over the column that the cursors are at.
+        unsafe {
+            if target < self.column {
+                self.rewind();
+            }
+            loop {
+                if self.column > 0 && self.column.is_multiple_of(MASK_COLUMNS) {
+                    self.tuples.iter_mut().for_each(|tuple| tuple.stored = tuple.stored_from(self.column));
+                    self.common = self.tuples.iter().fold(u64::MAX, |common, tuple| common & tuple.stored);
+                }
+                match &storage[self.column..target] {
+                    [] => return,
+                    [first, ..] if first.attlen < 0 => self.step_variable(first, |_| ()),
+                    rest => self.step_fixed(rest),
+                }
+            }
+        }
+    }
+
+    unsafe fn rewind(&mut self) {
+        if self.column >= MASK_COLUMNS {
+            // SAFETY: the caller has the pages pinned.
+            self.tuples.iter_mut().for_each(|tuple| *tuple = unsafe { Tuple::at_start(tuple.header) });
+            self.common = self.tuples.iter().fold(u64::MAX, |common, tuple| common & tuple.stored);
+        } else if self.moved {
+            // SAFETY: as above.
+            self.tuples.iter_mut().for_each(|tuple| {
+                tuple.cursor = tuple.header as usize + usize::from(unsafe { (*tuple.header).t_hoff })
+            });
+        }
+        (self.column, self.offset, self.alignment, self.moved) = (0, 0, TUPLE_ALIGNMENT, false);
+    }
+
+    /// Steps over the first of these columns, and perhaps over more of the same width.
+    fn step_fixed(&mut self, columns: &[CompactAttribute]) {
+        let (length, alignment) = (columns[0].attlen as usize, usize::from(columns[0].attalignby));
+        let first = self.column % MASK_COLUMNS;
+        if self.common >> first & 1 == 1 && alignment <= self.alignment {
+            self.offset = align(self.offset, alignment) + length;
+            return self.column += 1;
+        }
+        let same =
+            |other: &&CompactAttribute| (other.attlen, other.attalignby) == (columns[0].attlen, columns[0].attalignby);
+        let most = if length.is_multiple_of(alignment) { MASK_COLUMNS - first } else { 1 };
+        let count = columns.iter().take(most).take_while(same).count();
+        let (mask, offset) = (low_bits(count) << first, self.offset);
+        for tuple in &mut self.tuples {
+            let (cursor, values) = (tuple.cursor + offset, (tuple.stored & mask).count_ones() as usize);
+            tuple.cursor = select_unpredictable(values > 0, align(cursor, alignment) + values * length, cursor);
+        }
+        let before = if self.common & mask != 0 { alignment } else { self.alignment | offset };
+        self.alignment = 1 << (before | length).trailing_zeros();
+        (self.column, self.offset, self.moved) = (self.column + count, 0, true);
+    }
+
+    /// Steps over a varlena or C string, and reports where each tuple's value starts.
+    #[inline(always)]
+    unsafe fn step_variable(&mut self, storage: &CompactAttribute, mut found: impl FnMut(usize)) {
+        let (bit, offset, alignment) =
+            (1 << (self.column % MASK_COLUMNS), self.offset, usize::from(storage.attalignby));
+        let is_varlena = storage.attlen == VARLENA;
+        for tuple in &mut self.tuples {
+            let (cursor, stored) = (tuple.cursor + offset, tuple.stored & bit != 0);
+            let at = select_unpredictable(stored, cursor, STAND_IN.as_ptr() as usize);
+            let (start, end) = match is_varlena {
+                // SAFETY: the caller has the cursors at this column.
+                true => unsafe { varlena_at(at, alignment) },
+                false => (at, at + Layout::CString.image(at as i64).len()),
+            };
+            found(start);
+            tuple.cursor = select_unpredictable(stored, end, cursor);
+        }
+        (self.column, self.offset, self.alignment, self.moved) = (self.column + 1, 0, 1, true);
+    }
+
+    unsafe fn variable(&mut self, storage: &CompactAttribute) -> Vec<i64> {
+        let mut lanes = Vec::<i64>::with_capacity(self.tuples.len());
+        let mut next = lanes.as_mut_ptr();
+        // SAFETY: passed on to the caller. There is room for the one lane that each tuple reports.
+        unsafe {
+            self.step_variable(storage, |start| {
+                next.write(start as i64);
+                next = next.add(1);
+            });
+            lanes.set_len(self.tuples.len());
+        }
+        lanes
+    }
+
+    /// Reads the fixed-width column that the cursors are at, and leaves them there.
+    #[inline(always)]
+    fn fixed(&self, storage: &CompactAttribute, read: impl Fn(usize) -> i64) -> Vec<i64> {
+        let (bit, offset, alignment) =
+            (1 << (self.column % MASK_COLUMNS), self.offset, usize::from(storage.attalignby));
+        let place = |tuple: &Tuple| align(tuple.cursor + offset, alignment);
+        if self.common & bit != 0 {
+            return self.tuples.iter().map(|tuple| read(place(tuple))).collect();
+        }
+        let place =
+            |tuple: &Tuple| select_unpredictable(tuple.stored & bit != 0, place(tuple), STAND_IN.as_ptr() as usize);
+        self.tuples.iter().map(|tuple| read(place(tuple))).collect()
+    }
+}
