@@ -4,6 +4,7 @@ mod arena;
 pub mod datum;
 pub mod decimal;
 pub mod key_filter;
+pub mod kernels;
 mod store;
 mod vector;
 pub mod wire;

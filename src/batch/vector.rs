@@ -183,6 +183,11 @@ impl Vector {
         Self::new(values, Some(nulls))
     }
 
+    /// Its first row, `rows` times.
+    pub fn repeat(&self, rows: usize) -> Self {
+        map_arrays!(self, |array| vec![array[0]; rows].into())
+    }
+
     /// At most the first `rows` rows, without copying.
     pub fn prefix(&self, rows: usize) -> Self {
         map_arrays!(self, |array| array.prefix(rows))

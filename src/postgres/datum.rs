@@ -1,0 +1,87 @@
+//! PostgreSQL's datums as the lanes of vectors.
+
+use pgrx::pg_sys::{self, Datum, Oid};
+
+use crate::batch::datum::{is_indirect, is_toasted};
+use crate::batch::{Arena, Layout, Values, Vector};
+
+fn layout(type_oid: Oid, length: i16, by_value: bool) -> Layout {
+    match length {
+        _ if by_value => Layout::ByValue,
+        -1 if type_oid == pg_sys::NUMERICOID => Layout::Numeric,
+        -1 => Layout::Varlena,
+        -2 => Layout::CString,
+        _ => Layout::Fixed(length as usize),
+    }
+}
+
+/// A domain has the layout of its base type.
+pub fn layout_of(type_oid: Oid) -> Layout {
+    let (mut length, mut by_value) = (0, false);
+    // SAFETY: both outputs are valid; an unknown type is an error.
+    unsafe {
+        pg_sys::get_typlenbyval(type_oid, &mut length, &mut by_value);
+        layout(if length == -1 { pg_sys::getBaseType(type_oid) } else { type_oid }, length, by_value)
+    }
+}
+
+#[inline]
+pub fn lane_of(datum: Datum) -> i64 {
+    datum.value() as i64
+}
+
+#[inline]
+pub fn datum_of(lane: i64) -> Datum {
+    Datum::from(lane as usize)
+}
+
+/// A datum that is not NULL, copied so that it depends on no memory but the arena's.
+#[inline]
+pub fn keep(datum: Datum, layout: Layout, arena: &mut Arena) -> i64 {
+    let lane = lane_of(datum);
+    if matches!(layout, Layout::Varlena | Layout::Numeric) && is_indirect(lane) {
+        return detoast(lane, arena);
+    }
+    layout.copy(lane, arena)
+}
+
+/// A plain copy of a varlena that is compressed, external or indirect.
+#[cold]
+pub fn detoast(lane: i64, arena: &mut Arena) -> i64 {
+    // SAFETY: a live varlena in one of those forms, for which the result is newly allocated.
+    unsafe {
+        let plain = pg_sys::detoast_attr(lane as *mut _);
+        let copy = Layout::Varlena.copy(plain as i64, arena);
+        pg_sys::pfree(plain.cast());
+        copy
+    }
+}
+
+/// A vector of varlenas, none of which is toasted.
+pub fn detoasted(vector: &Vector, arena: &mut Arena) -> Vector {
+    let Values::Datums(lanes) = &vector.values else { return vector.clone() };
+    let toasted = |row: usize| !vector.is_null(row) && is_toasted(lanes[row]);
+    if !(0..lanes.len()).any(toasted) {
+        return vector.clone();
+    }
+    let plain = (0..lanes.len()).map(|row| if toasted(row) { detoast(lanes[row], arena) } else { lanes[row] });
+    Vector { values: Values::Datums(plain.collect()), nulls: vector.nulls.clone() }
+}
+
+/// The elements of an array datum, which live in `arena`.
+pub fn array_elements(array: i64, arena: &mut Arena) -> Vector {
+    let (mut length, mut by_value, mut alignment) = (0, false, 0);
+    let (mut datums, mut nulls, mut count) = (std::ptr::null_mut(), std::ptr::null_mut(), 0);
+    // SAFETY: a live array. PostgreSQL allocates `count` datums and flags, which point into the plain array.
+    unsafe {
+        let plain = pg_sys::pg_detoast_datum_copy(array as *mut _);
+        let copy = Layout::Varlena.copy(plain as i64, arena) as *mut pg_sys::ArrayType;
+        let element = (*copy).elemtype;
+        pg_sys::get_typlenbyvalalign(element, &mut length, &mut by_value, &mut alignment);
+        pg_sys::deconstruct_array(copy, element, length.into(), by_value, alignment, &mut datums, &mut nulls, &mut count);
+        let lanes = std::slice::from_raw_parts(datums, count as usize).iter().map(|&datum| lane_of(datum)).collect();
+        let elements = Vector::datums(lanes, Some(std::slice::from_raw_parts(nulls, count as usize).to_vec()));
+        [plain.cast(), datums.cast(), nulls.cast()].into_iter().for_each(|memory| pg_sys::pfree(memory));
+        elements
+    }
+}
