@@ -35,7 +35,8 @@ impl RowCollector {
 
     #[inline]
     pub fn push(&mut self, slot: Slot) {
-        for (((lanes, nulls), &layout), (datum, null)) in self.columns.iter_mut().zip(&self.layouts).zip(slot.columns()) {
+        for (((lanes, nulls), &layout), (datum, null)) in self.columns.iter_mut().zip(&self.layouts).zip(slot.columns())
+        {
             lanes.push(if null { 0 } else { keep(datum, layout, &mut self.arena) });
             nulls.push(null);
         }

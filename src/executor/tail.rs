@@ -38,7 +38,10 @@ struct Program {
 enum Rest {
     Vectors(Vec<Expression>),
     /// The other conjuncts (null for none), and the projection that PostgreSQL prepared for the node.
-    Rows { qual: *mut ExprState, collector: RowCollector },
+    Rows {
+        qual: *mut ExprState,
+        collector: RowCollector,
+    },
 }
 
 impl Tail {
@@ -139,7 +142,13 @@ fn filled(slot: *mut TupleTableSlot, batch: &Batch, row: usize, arena: &mut Aren
 }
 
 /// Tests and projects one of the node's own rows, as `ExecScan` would.
-fn finish_row(node: Ptr<CustomScanState>, qual: *mut ExprState, batch: &Batch, row: usize, arena: &mut Arena) -> Option<Slot> {
+fn finish_row(
+    node: Ptr<CustomScanState>,
+    qual: *mut ExprState,
+    batch: &Batch,
+    row: usize,
+    arena: &mut Arena,
+) -> Option<Slot> {
     pg_sys::check_for_interrupts!();
     let slot = filled(node.ss.ss_ScanTupleSlot, batch, row, arena);
     let (context, projection) = (node.ss.ps.ps_ExprContext, node.ss.ps.ps_ProjInfo);

@@ -78,7 +78,16 @@ pub fn array_elements(array: i64, arena: &mut Arena) -> Vector {
         let copy = Layout::Varlena.copy(plain as i64, arena) as *mut pg_sys::ArrayType;
         let element = (*copy).elemtype;
         pg_sys::get_typlenbyvalalign(element, &mut length, &mut by_value, &mut alignment);
-        pg_sys::deconstruct_array(copy, element, length.into(), by_value, alignment, &mut datums, &mut nulls, &mut count);
+        pg_sys::deconstruct_array(
+            copy,
+            element,
+            length.into(),
+            by_value,
+            alignment,
+            &mut datums,
+            &mut nulls,
+            &mut count,
+        );
         let lanes = std::slice::from_raw_parts(datums, count as usize).iter().map(|&datum| lane_of(datum)).collect();
         let elements = Vector::datums(lanes, Some(std::slice::from_raw_parts(nulls, count as usize).to_vec()));
         [plain.cast(), datums.cast(), nulls.cast()].into_iter().for_each(|memory| pg_sys::pfree(memory));

@@ -56,7 +56,10 @@ impl Slot {
             }
             self.tts_flags &= !(pg_sys::TTS_FLAG_EMPTY as u16);
             self.tts_nvalid = width as i16;
-            (std::slice::from_raw_parts_mut(self.tts_values, width), std::slice::from_raw_parts_mut(self.tts_isnull, width))
+            (
+                std::slice::from_raw_parts_mut(self.tts_values, width),
+                std::slice::from_raw_parts_mut(self.tts_isnull, width),
+            )
         }
     }
 }

@@ -73,16 +73,29 @@ pub enum Kernel {
     Numeric(Arithmetic),
     NumericSign(Sign),
     /// To `scale` digits after the point, giving up beyond `precision` digits in all.
-    NumericRound { scale: u8, precision: Option<u8> },
+    NumericRound {
+        scale: u8,
+        precision: Option<u8>,
+    },
     NumericToInteger(Width),
     NumericToFloat,
     Calendar(calendar::Function),
-    Like { pattern: Pattern, negated: bool },
+    Like {
+        pattern: Pattern,
+        negated: bool,
+    },
     /// Skips and keeps so many characters.
-    Substring { skip: usize, keep: usize, encoding: Encoding },
+    Substring {
+        skip: usize,
+        keep: usize,
+        encoding: Encoding,
+    },
     Length(Padding, Encoding),
     /// Whether the first argument is in the set.
-    Member { set: Set, negated: bool },
+    Member {
+        set: Set,
+        negated: bool,
+    },
     Concatenate,
     Unpad,
     AsciiUpper,

@@ -24,7 +24,10 @@ pub enum Set {
 pub enum Integers {
     Few(Vec<i64>),
     /// The last flag is false, and stands for everything out of range.
-    Dense { least: i64, flags: Vec<bool> },
+    Dense {
+        least: i64,
+        flags: Vec<bool>,
+    },
     Hashed(HashSet<i64>),
 }
 

@@ -82,7 +82,11 @@ const CALCULATING: &[Calculating] = &[
 ];
 
 /// Finds a function in one of the tables, and pairs the heading of its column with the rest of its row.
-fn look_up<H: Copy, R: Copy, const N: usize>(function: u32, headings: [H; N], table: &[([u32; N], R)]) -> Option<(H, R)> {
+fn look_up<H: Copy, R: Copy, const N: usize>(
+    function: u32,
+    headings: [H; N],
+    table: &[([u32; N], R)],
+) -> Option<(H, R)> {
     table.iter().find_map(|(functions, rest)| Some((headings[functions.iter().position(|&f| f == function)?], *rest)))
 }
 
@@ -92,7 +96,10 @@ pub fn kernel_for(call: &Application) -> Option<Kernel> {
         return comparing(domain, comparison, call);
     }
     let arithmetic = look_up(function, OPERATIONS, CALCULATING).map(|(operation, kernel)| kernel(operation));
-    arithmetic.or_else(|| of_numbers(call)).or_else(|| of_strings(call)).or_else(|| of_calendar(call).map(Kernel::Calendar))
+    arithmetic
+        .or_else(|| of_numbers(call))
+        .or_else(|| of_strings(call))
+        .or_else(|| of_calendar(call).map(Kernel::Calendar))
 }
 
 impl Application {
@@ -128,7 +135,9 @@ fn of_numbers(call: &Application) -> Option<Kernel> {
         F_INT4_INT2 | F_INT8_INT2 | F_INT8_INT4 | F_INT4_BOOL => Kernel::Identity,
         F_INT2_INT4 | F_INT2_INT8 => Kernel::IntegerNarrow(Small),
         F_INT4_INT8 => Kernel::IntegerNarrow(Regular),
-        F_INT2MOD | F_INT4MOD | F_INT8MOD | F_MOD_INT2_INT2 | F_MOD_INT4_INT4 | F_MOD_INT8_INT8 => Kernel::IntegerRemainder,
+        F_INT2MOD | F_INT4MOD | F_INT8MOD | F_MOD_INT2_INT2 | F_MOD_INT4_INT4 | F_MOD_INT8_INT8 => {
+            Kernel::IntegerRemainder
+        }
         F_INT2UM => Kernel::IntegerSign(Sign::Negate, Small),
         F_INT4UM => Kernel::IntegerSign(Sign::Negate, Regular),
         F_INT8UM => Kernel::IntegerSign(Sign::Negate, Big),
@@ -148,7 +157,10 @@ fn of_numbers(call: &Application) -> Option<Kernel> {
         F_ROUND_NUMERIC_INT4 => Kernel::NumericRound { scale: scale(call.constant(1)?)?, precision: None },
         F_NUMERIC_NUMERIC_INT4 => {
             let modifier = call.constant(1)? - VARHDRSZ as i64;
-            Kernel::NumericRound { scale: scale(modifier & 0xFFFF)?, precision: Some(u8::try_from(modifier >> 16).ok()?) }
+            Kernel::NumericRound {
+                scale: scale(modifier & 0xFFFF)?,
+                precision: Some(u8::try_from(modifier >> 16).ok()?),
+            }
         }
         F_INT2_NUMERIC => Kernel::NumericToInteger(Small),
         F_INT4_NUMERIC => Kernel::NumericToInteger(Regular),
@@ -161,7 +173,11 @@ fn of_numbers(call: &Application) -> Option<Kernel> {
 fn encoding() -> Option<Encoding> {
     // SAFETY: both only read a global.
     let (encoding, longest) = unsafe { (GetDatabaseEncoding(), pg_database_encoding_max_length()) };
-    if longest == 1 { Some(Encoding::SingleByte) } else { (encoding == pg_enc::PG_UTF8 as i32).then_some(Encoding::Utf8) }
+    if longest == 1 {
+        Some(Encoding::SingleByte)
+    } else {
+        (encoding == pg_enc::PG_UTF8 as i32).then_some(Encoding::Utf8)
+    }
 }
 
 fn of_strings(call: &Application) -> Option<Kernel> {
@@ -235,6 +251,7 @@ fn microseconds(interval: i64) -> Option<i64> {
     const LONGEST_DAYS: u32 = 500_000;
     // SAFETY: the datum of an interval constant.
     let interval = unsafe { (interval as *const Interval).read_unaligned() };
-    let short = interval.day.unsigned_abs() < LONGEST_DAYS && (interval.time / DAY).unsigned_abs() < LONGEST_DAYS.into();
+    let short =
+        interval.day.unsigned_abs() < LONGEST_DAYS && (interval.time / DAY).unsigned_abs() < LONGEST_DAYS.into();
     (interval.month == 0 && short).then(|| i64::from(interval.day) * DAY + interval.time)
 }

@@ -33,7 +33,10 @@ pub enum Form {
 pub enum Method {
     Kernel(Kernel),
     /// IN, or NOT IN, an array that reads no column.
-    Membership { domain: Domain, negated: bool },
+    Membership {
+        domain: Domain,
+        negated: bool,
+    },
     Postgres,
 }
 
@@ -80,8 +83,9 @@ impl Application {
     fn is_permitted(&self) -> bool {
         let execute = pg_sys::ACL_EXECUTE.into();
         // SAFETY: a catalog lookup.
-        let result =
-            unsafe { pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, self.function, pg_sys::GetUserId(), execute) };
+        let result = unsafe {
+            pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, self.function, pg_sys::GetUserId(), execute)
+        };
         result == pg_sys::AclResult::ACLCHECK_OK
     }
 }
@@ -178,7 +182,9 @@ fn equality_of(null_if: Ptr) -> Ptr {
 
 /// Whether evaluating it several times is cheap, and does not multiply with nesting.
 fn may_be_repeated(expression: Ptr) -> bool {
-    !contains(expression, &mut |node| matches!(node.tag(), NodeTag::T_CaseExpr | NodeTag::T_NullIfExpr | NodeTag::T_SubPlan))
+    !contains(expression, &mut |node| {
+        matches!(node.tag(), NodeTag::T_CaseExpr | NodeTag::T_NullIfExpr | NodeTag::T_SubPlan)
+    })
 }
 
 /// The arms of a CASE, with its operand, if any, written into each condition.

@@ -49,7 +49,8 @@ impl Interpreter {
                 inputs.extend(group.iter().map(input));
             }
             // Only a subquery needs the owner. Without it, no assumption is made about the slots.
-            let owner = if pg_sys::contain_subplans(expression.raw()) { scope.owner.raw() } else { std::ptr::null_mut() };
+            let owner =
+                if pg_sys::contain_subplans(expression.raw()) { scope.owner.raw() } else { std::ptr::null_mut() };
             let state = pg_sys::ExecInitExpr(expression.raw(), owner);
             Ptr::new(state).zip(Ptr::new(context)).expect("an expression has a state")
         };
@@ -86,7 +87,8 @@ impl Term for Interpreter {
                 }
                 let mut null = false;
                 // SAFETY: the slots hold every column that the expression reads.
-                let datum = unsafe { pg_sys::ExecEvalExprSwitchContext(self.state.raw(), self.context.raw(), &mut null) };
+                let datum =
+                    unsafe { pg_sys::ExecEvalExprSwitchContext(self.state.raw(), self.context.raw(), &mut null) };
                 lanes.push(if null { 0 } else { keep(datum, self.layout, &mut self.results) });
                 nulls.push(null);
             }

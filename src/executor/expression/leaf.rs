@@ -45,7 +45,10 @@ pub struct Uniform {
 
 impl Uniform {
     pub fn new(expression: Ptr, scope: Scope) -> Self {
-        Self { interpreter: Interpreter::new(expression, scope), is_numeric: expression.result_type() == pg_sys::NUMERICOID }
+        Self {
+            interpreter: Interpreter::new(expression, scope),
+            is_numeric: expression.result_type() == pg_sys::NUMERICOID,
+        }
     }
 }
 

@@ -41,7 +41,8 @@ fn is_safe(expression: Ptr, excused: fn(Ptr) -> bool) -> bool {
 
 fn is_plain_scalar(type_oid: Oid) -> bool {
     use pg_sys::*;
-    [INT2OID, INT4OID, INT8OID, FLOAT4OID, FLOAT8OID, NUMERICOID, DATEOID, TIMESTAMPOID, TIMESTAMPTZOID].contains(&type_oid)
+    [INT2OID, INT4OID, INT8OID, FLOAT4OID, FLOAT8OID, NUMERICOID, DATEOID, TIMESTAMPOID, TIMESTAMPTZOID]
+        .contains(&type_oid)
 }
 
 fn function_is_safe(call: &Application) -> bool {
@@ -55,8 +56,10 @@ fn function_is_safe(call: &Application) -> bool {
         if call.collation == Oid::INVALID && lacks_collation() {
             return false;
         }
-        matches!(call.function.to_u32(), F_UPPER_TEXT | F_LOWER_TEXT | F_BTRIM_TEXT | F_LTRIM_TEXT | F_RTRIM_TEXT | F_NOW)
-            || (get_func_leakproof(call.function) && func_volatile(call.function) as u8 != PROVOLATILE_VOLATILE)
+        matches!(
+            call.function.to_u32(),
+            F_UPPER_TEXT | F_LOWER_TEXT | F_BTRIM_TEXT | F_LTRIM_TEXT | F_RTRIM_TEXT | F_NOW
+        ) || (get_func_leakproof(call.function) && func_volatile(call.function) as u8 != PROVOLATILE_VOLATILE)
     }
 }
 
@@ -71,14 +74,16 @@ fn kernel_is_safe(kernel: &Kernel, call: &Application) -> bool {
         Kernel::IntegerRemainder => call.constant(1).is_some_and(|divisor| divisor != 0),
         Kernel::Integer(_, width) => {
             let small = |argument| call.constant(argument).is_some_and(|value| value.unsigned_abs() < 1 << 15);
-            call.arguments.iter().enumerate().all(|(i, argument)| narrower(argument, width) || (width != Width::Small && small(i)))
+            call.arguments
+                .iter()
+                .enumerate()
+                .all(|(i, argument)| narrower(argument, width) || (width != Width::Small && small(i)))
         }
         Kernel::Numeric(Arithmetic::Divide) => call.constant(1).and_then(Decimal::read).is_some_and(|by| by.units != 0),
         Kernel::NumericRound { precision, .. } => precision.is_none(),
-        Kernel::Calendar(function) => matches!(
-            function,
-            Function::Extract(..) | Function::Part(..) | Function::Cast(_, Moment::Date)
-        ),
+        Kernel::Calendar(function) => {
+            matches!(function, Function::Extract(..) | Function::Part(..) | Function::Cast(_, Moment::Date))
+        }
         Kernel::IntegerSign(..)
         | Kernel::IntegerNarrow(_)
         | Kernel::Float(..)
@@ -121,9 +126,8 @@ pub fn split_qual(conjuncts: Vec<Ptr>) -> (Vec<Ptr>, Vec<Ptr>) {
 
 /// As `column > now() - interval '1 day'` does. The first row to reach it is reached in any order of evaluation.
 fn fails_for_all_rows_or_none(conjunct: Ptr) -> bool {
-    let shields = &mut |node: Ptr| {
-        matches!(node.tag(), NodeTag::T_BoolExpr | NodeTag::T_CaseExpr | NodeTag::T_CoalesceExpr)
-    };
+    let shields =
+        &mut |node: Ptr| matches!(node.tag(), NodeTag::T_BoolExpr | NodeTag::T_CaseExpr | NodeTag::T_CoalesceExpr);
     !contains(conjunct, shields) && !is_volatile(conjunct) && is_safe(conjunct, is_uniform)
 }
 

@@ -1,0 +1,3 @@
+//! What the planner may ask about the executor's abilities.
+
+pub use super::expression::{cannot_fail, has_kernels};
