@@ -1,10 +1,30 @@
 //! The custom scan nodes.
 
+mod channel;
 mod edge;
 mod expression;
+mod node;
+mod pruning;
+mod scan;
+mod selector;
 pub mod spec;
 pub mod support;
 mod tail;
 
+pub use self::node::custom_scan;
+use self::node::{Node, Operator};
+use self::spec::Spec;
+
 /// Makes the nodes known by name, so that parallel workers can read plans that hold them.
-pub fn register() {}
+pub fn register() {
+    node::register();
+    selector::install();
+}
+
+fn begin(node: Node, spec: Spec) -> Box<dyn Operator> {
+    match spec {
+        Spec::Scan(spec) => Box::new(scan::Scan::begin(node, spec)),
+        Spec::Selector(spec) => Box::new(selector::Selector::begin(node, spec)),
+        _ => unimplemented!(),
+    }
+}

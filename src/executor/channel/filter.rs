@@ -11,6 +11,7 @@ use crate::batch::key_filter::{FilterKind, KeyFilter, KeyFilterBuilder};
 use crate::batch::{Vector, datum};
 use crate::executor::node::Node;
 use crate::executor::spec::ChannelId;
+use crate::postgres::collation::Collation;
 use crate::postgres::node::Ptr;
 
 /// A filter may take this fraction of `work_mem`.
@@ -27,9 +28,7 @@ enum Encoding {
 impl Encoding {
     fn of(equality: Ptr<OpExpr>) -> Option<Self> {
         use pg_sys::*;
-        let collation = equality.inputcollid;
-        // SAFETY: a catalog lookup.
-        let bytewise = || collation != Oid::INVALID && unsafe { get_collation_isdeterministic(collation) };
+        let bytewise = || Collation::of(equality.inputcollid).equal_by_bytes;
         // SAFETY: a catalog lookup.
         match unsafe { get_opcode(equality.opno) }.to_u32() {
             F_INT2EQ | F_INT24EQ | F_INT28EQ | F_INT42EQ | F_INT4EQ | F_INT48EQ | F_INT82EQ | F_INT84EQ | F_INT8EQ

@@ -123,14 +123,6 @@ impl Node {
         unsafe { expressions_of(self.plan().scan.plan.targetlist) }
     }
 
-    /// Adds to EXPLAIN's "Rows Removed by Filter".
-    pub fn count_filtered(self, rows: usize) {
-        // SAFETY: null, or the node's own counters.
-        if let Some(instrument) = unsafe { self.state.ss.ps.instrument.as_mut() } {
-            instrument.nfiltered1 += rows as f64;
-        }
-    }
-
     /// Initializes `lefttree`. Call it once.
     pub fn outer(mut self) -> Input {
         let input = Input::new(self, self.plan().scan.plan.lefttree);

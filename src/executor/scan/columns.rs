@@ -3,8 +3,9 @@
 use pgrx::pg_sys::{self, Datum};
 
 use crate::batch::{Arena, Batch, Layout, Vector};
-use crate::executor::edge::layout_of;
+use crate::executor::expression::Scope;
 use crate::executor::node::Node;
+use crate::postgres::datum::layout_of;
 use crate::postgres::heap::{PageReader, Table, Tuples};
 use crate::postgres::node::Ptr;
 use crate::postgres::owned::Scratch;
@@ -64,19 +65,11 @@ pub struct Columns {
 
 impl Columns {
     pub fn new(node: Node, range_index: u32, late_qual: &[Ptr]) -> Self {
-        fn note_columns(expression: Ptr, columns: &mut Vec<usize>) -> bool {
-            columns.extend(expression.cast::<pg_sys::Var>().map(|var| var.varattno as usize - 1));
-            expression.any_child(|child| note_columns(child, columns))
-        }
         let root = Table::open(node.estate(), range_index);
         let row: Vec<_> = node.row().into_iter().map(|var| var.cast().expect("a scan's row is made of Vars")).collect();
         let sources: Vec<Source> = row.iter().map(|&var| Source::of(var)).collect();
-        let mut output = Vec::new();
-        for expression in node.targets().iter().chain(late_qual) {
-            note_columns(*expression, &mut output);
-        }
+        let mut output = Scope::new(node.plan_state()).columns(node.targets().iter().chain(late_qual).copied());
         output.sort_unstable_by_key(|&position| (row[position].varattno, position));
-        output.dedup();
         let whole_rows = sources.contains(&Source::WholeRow).then(Scratch::new);
         let positions = vec![None; root.columns().len()];
         Self {

@@ -8,6 +8,7 @@ use crate::executor::channel::FilterChannel;
 use crate::executor::expression::{Filter, Scope};
 use crate::executor::node::Node;
 use crate::executor::spec::FilterUse;
+use crate::executor::tail::count_removed;
 use crate::postgres::explain::Explain;
 use crate::postgres::node::Ptr;
 
@@ -129,7 +130,7 @@ impl Sieve {
             let (tested, rows) = (run.rows(), conjunct.filter.select(run.with(&conjunct.columns)));
             run.retain(&rows);
             conjunct.rate.record(tested, rows.len());
-            self.node.count_filtered(tested - rows.len());
+            count_removed(self.node.state(), tested - rows.len());
         }
     }
 
