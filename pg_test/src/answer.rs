@@ -11,12 +11,6 @@ pub struct Failure {
     pub message: String,
 }
 
-impl Failure {
-    pub fn is_crash(&self) -> bool {
-        matches!(self.sqlstate.as_str(), "" | "57P02")
-    }
-}
-
 impl From<postgres::Error> for Failure {
     fn from(error: postgres::Error) -> Self {
         match error.as_db_error() {

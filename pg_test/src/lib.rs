@@ -3,6 +3,7 @@
 mod answer;
 pub mod case_file;
 mod database;
+pub mod fuzz;
 mod plan;
 mod server;
 

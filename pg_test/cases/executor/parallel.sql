@@ -1,0 +1,30 @@
+\i library
+
+-- With no worker to be had, the leader runs each parallel plan alone.
+set max_parallel_workers = 0;
+select month, count(*), sum(fee) from loan join calendar using (day) where quarter = 2 group by 1;
+select a.member_id, count(distinct b.book_id) from loan a join loan b using (id) group by 1;
+
+-- With one, the second that was planned never starts.
+set max_parallel_workers = 1;
+select month, count(*), sum(fee) from loan join calendar using (day) where quarter = 2 group by 1;
+select a.member_id, count(distinct b.book_id) from loan a join loan b using (id) group by 1;
+
+reset max_parallel_workers;
+set parallel_leader_participation = off;
+select month, count(*), sum(fee) from loan join calendar using (day) where quarter = 2 group by 1;
+select count(*) from loan a join loan b using (day) where b.id % 1000 = 0;
+select count(*) from (select a.id from loan a join loan b using (book_id) limit 10) l;
+reset parallel_leader_participation;
+
+-- A parallel plan that runs several times, and one that takes a parameter from the leader.
+set enable_material = off;
+select b.id, s.* from branch b left join (select month, count(*) from loan join calendar using (day) where quarter = 1 group by 1) s on s.month < b.id;
+select count(*) from loan where fee > (select avg(fee) from loan);
+
+-- What may not run in a worker stays in the leader.
+create function in_leader(int) returns int parallel restricted stable language plpgsql as $$
+begin return $1 + (select count(*) from pg_temp.private); end $$;
+create temporary table private as select 1 as id;
+select sum(in_leader(days)) from loan where in_leader(id) % 2 = 0;
+select count(*) from loan l join private p on p.id = l.days;

@@ -1,0 +1,75 @@
+\i library
+
+-- Uncorrelated.
+select id from book where price > (select avg(price) from book);
+select id, (select max(id) from nothing) from branch;
+select id from book where id in (select book_id from loan where days = 3);
+select id from branch where exists (select from member) and not exists (select from nothing);
+select array(select id from branch order by id desc), (select count(*) from loan);
+select id from member where (branch_id, age) = (select 2, 24::smallint);
+select id from branch order by id limit (select count(*) / 2 from branch) offset (select 1);
+
+-- NOT IN and ALL: a NULL on either side makes the answer unknown, and an empty set makes it true.
+--! empty
+select id from branch where id not in (select branch_id from member);
+select id from branch where id not in (select branch_id from member where branch_id is not null);
+select id from member where age not in (select id from nothing);
+select id from member where age not in (select id from book where id > 30);
+select id, age in (select age from member where id < 10), age not in (select id from book where id < 30) from member;
+select id, (branch_id, age) in (select branch_id, age from member where id < 15) from member;
+select id from member m where age not in (select age from member t where t.mentor_id = m.id);
+select id, age > all (select age from member t where t.branch_id = m.id) from member m;
+select id, age < any (select age from member t where t.mentor_id = m.id) from member m;
+
+-- An aggregate over no rows still gives a row.
+select id, (select count(*) from member m where m.branch_id = b.id) from branch b;
+select id from branch b where (select count(age) from member m where m.branch_id = b.id) = 0;
+select id, (select coalesce(sum(age), -1) + b.id from member m where m.branch_id = b.id) from branch b;
+select id, (select count(*) from member m where m.branch_id = b.id group by m.branch_id) from branch b;
+select id, (select count(*) from member m where m.branch_id = b.id having count(*) < 9) from branch b;
+select id, (select count(*) from member m where m.age > b.id * 10) from branch b;
+select id, (select count(*) from member t where t.age is not distinct from m.age) from member m;
+select id from branch b where exists (select max(age) from member m where m.branch_id = b.id);
+select id from book k where price > (select avg(price) from book o where o.genre = k.genre);
+
+-- More than one row is an error, but only for a row that asks.
+--! error 21000
+select (select name from member m where m.branch_id = b.id) from branch b;
+--! error 21000
+select (select id from member);
+select case when id > 6 then (select name from member m where m.branch_id = b.id) end from branch b;
+select (select name from member m where m.branch_id = b.id) from branch b where id > 6;
+select case when id > 1 then (select sum(100 / (m.branch_id - 1)) from member m where m.branch_id = b.id) end from branch b;
+select coalesce(id, (select id from member)) from branch;
+
+-- In every clause, and under OR.
+select id from member m where age < 15 or exists (select from member t where t.mentor_id = m.id and t.age > 50);
+select id from member m where not (age > 50 and id in (select mentor_id from member t where t.branch_id = m.branch_id));
+select b.id, m.id from branch b left join member m on m.branch_id = b.id and m.age = (select max(age) from member t where t.branch_id = b.id);
+select branch_id, count(*) from member m group by 1 having count(*) > (select b.id + 5 from branch b where b.id = m.branch_id);
+select (select city from branch b where b.id = m.branch_id), count(*) from member m group by 1;
+select sum((select budget from branch b where b.id = m.branch_id)) from member m;
+select id from member m order by (select count(*) from member t where t.mentor_id = m.id), id;
+select id, rank() over (order by (select budget from branch b where b.id = m.branch_id)) from member m;
+select branch_id, (select max(m.age) + b.id from branch b where b.id = 1) from member m group by 1;
+
+-- Correlation that skips a level, or passes an operator that cannot be reordered.
+select id from branch b where exists (
+  select from member m where m.branch_id = b.id and exists (select from loan l where l.member_id = m.id and l.days = b.id and l.fee > 9));
+select id, (select count(*) from member m where m.age > (select avg(age) from member t where t.branch_id = b.id and t.id < m.id)) from branch b;
+select id, (select name from member m where m.branch_id = b.id order by age desc, id limit 1 offset 1) from branch b;
+select id, (select count(*) from (select age from member where branch_id = b.id union select b.id) u) from branch b;
+select id, (select max(r) from (select rank() over (order by age) r from member where branch_id = b.id) w) from branch b;
+select id, (select count(t.id) from member m left join member t on t.mentor_id = m.id and t.branch_id = b.id) from branch b;
+select id, array(select m.id from member m where m.branch_id = b.id order by m.age, m.id) from branch b;
+
+-- LATERAL.
+select b.id, s.* from branch b, lateral (select count(*), max(age) from member where branch_id = b.id) s;
+select b.id, s.* from branch b left join lateral (select id, b.city from member where branch_id = b.id order by age, id limit 2) s on true;
+select b.id, s.* from branch b, lateral (select distinct age / 20 from member where branch_id < b.id) s;
+select b.id, v.* from branch b, lateral (values (b.id + 1), (b.budget)) v;
+select b.id, s.id from branch b, lateral (select id from member order by id limit b.id % 3) s;
+select b.id, s.* from branch b, lateral (select age / 30, count(*) from member where branch_id = b.id group by rollup (1)) s;
+
+-- Equal outer values that print differently must not share a result.
+select v, (select v::text from branch where id = 1) from (values (1.0), (1.00), (1)) t (v);
