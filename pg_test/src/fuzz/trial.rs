@@ -82,17 +82,17 @@ pub enum Outcome {
 /// Runs a rendered trial under both planners.
 pub fn run(session: &mut Session, trial: &str) -> Outcome {
     let (settings, statements) = trial.split_once(DIVIDER).expect("a trial");
-    let zone = settings.lines().find(|line| line.contains("timezone")).unwrap_or_default();
-    let mut start = |settings: &str| {
-        session.answer(&format!("deallocate all; reset all; {settings}"));
+    let mut start = |overrides: &str| {
+        session.answer(&format!("deallocate all; reset all; {settings}{overrides}"));
         session.take_notices();
         session.answer(statements).normalized(statements)
     };
-    let expected = start(&format!("set pg_cascades.enable = off; set statement_timeout = '250ms'; {zone}"));
+    let expected =
+        start("set pg_cascades.enable = off; set max_parallel_workers_per_gather = 0; set statement_timeout = '100ms'");
     if let Answer::Error(failure) = expected {
         return Outcome::Unusable(failure);
     }
-    let ours = start(&format!("set pg_cascades.on_fallback = notice; set statement_timeout = '10s'; {settings}"));
+    let ours = start("set pg_cascades.on_fallback = notice; set statement_timeout = '10s'");
     let (warnings, notices): (Vec<_>, Vec<_>) =
         session.take_notices().into_iter().partition(|notice| notice.starts_with("WARNING"));
     let both_explain = statements.contains("explain (") && matches!(ours, Answer::Rows(_));
