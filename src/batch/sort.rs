@@ -1,0 +1,218 @@
+//! Orders the rows of a batch, one key at a time.
+//!
+//! The rows are sorted by a 64-bit word of the first key. Each run of equal words is then sorted by the next word,
+//! which comes from further along a string or from the next key.
+
+use std::cmp::Ordering;
+
+use super::datum::payload;
+use super::decimal::unpack;
+use super::kernels::{Domain, Padding, ordered_bits};
+use super::{Arena, Batch, Shared, Values, Vector, concatenate, reserve};
+
+/// The working memory of [`sorted_rows`], and its result.
+pub const BYTES_PER_ROW: usize = size_of::<Entry>() + size_of::<u32>();
+/// A word holds this much of a string, and then how much there is.
+const BYTES_PER_WORD: usize = 7;
+/// Strings that agree this far are compared in full, which bounds the recursion.
+const LONGEST_PREFIX: usize = 16 * BYTES_PER_WORD;
+
+pub struct Key {
+    pub column: usize,
+    /// `None` if only `compare` knows the order. A text key is never toasted.
+    pub domain: Option<Domain>,
+    pub descending: bool,
+    pub nulls_first: bool,
+    /// The ascending order of two datums.
+    pub compare: Box<dyn Fn(i64, i64) -> Ordering>,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    word: i64,
+    row: u32,
+}
+
+enum Lanes {
+    Narrow(Shared<i64>),
+    Wide(Shared<i128>),
+    Text(Shared<i64>, Padding),
+    Opaque(Shared<i64>),
+}
+
+/// A key, and its values in the form that is quickest to compare.
+struct Sortable<'a> {
+    key: &'a Key,
+    lanes: Lanes,
+    nulls: Option<Shared<bool>>,
+}
+
+impl<'a> Sortable<'a> {
+    fn new(key: &'a Key, vector: &Vector) -> Self {
+        let lanes = match (vector.values.clone(), key.domain) {
+            (Values::Decimals(units, _), _) | (Values::Datums(units), Some(Domain::Integer)) => Lanes::Narrow(units),
+            (Values::Wide(units, _), _) => Lanes::Wide(units),
+            (Values::Datums(lanes), Some(Domain::Float(precision, _))) => {
+                Lanes::Narrow(lanes.iter().map(|&lane| ordered_bits(precision.read(lane))).collect())
+            }
+            (Values::Datums(lanes), Some(Domain::Text(padding))) => Lanes::Text(lanes, padding),
+            (Values::Datums(lanes), _) => Lanes::Opaque(lanes),
+        };
+        Self { key, lanes, nulls: vector.nulls.clone() }
+    }
+
+    #[inline]
+    fn compare(&self, a: u32, b: u32) -> Ordering {
+        let (a, b) = (a as usize, b as usize);
+        if let Some(nulls) = self.nulls.as_ref().filter(|nulls| nulls[a] || nulls[b]) {
+            return if self.key.nulls_first { nulls[b].cmp(&nulls[a]) } else { nulls[a].cmp(&nulls[b]) };
+        }
+        let (a, b) = if self.key.descending { (b, a) } else { (a, b) };
+        match &self.lanes {
+            Lanes::Narrow(lanes) => lanes[a].cmp(&lanes[b]),
+            Lanes::Wide(lanes) => lanes[a].cmp(&lanes[b]),
+            Lanes::Text(lanes, padding) => text(lanes[a], *padding).cmp(text(lanes[b], *padding)),
+            Lanes::Opaque(lanes) => (self.key.compare)(lanes[a], lanes[b]),
+        }
+    }
+
+    /// Moves the NULLs to their end of the entries. Returns them, and the others.
+    fn split_nulls<'e>(&self, entries: &'e mut [Entry]) -> (&'e mut [Entry], &'e mut [Entry]) {
+        let Some(nulls) = &self.nulls else { return entries.split_at_mut(0) };
+        let mut leading = 0;
+        for position in 0..entries.len() {
+            if nulls[entries[position].row as usize] == self.key.nulls_first {
+                entries.swap(leading, position);
+                leading += 1;
+            }
+        }
+        let (first, last) = entries.split_at_mut(leading);
+        if self.key.nulls_first { (first, last) } else { (last, first) }
+    }
+
+    #[inline]
+    fn sort_by_word(&self, entries: &mut [Entry], word_of: impl Fn(usize) -> i64) {
+        let flip = -i64::from(self.key.descending);
+        entries.iter_mut().for_each(|entry| entry.word = word_of(entry.row as usize) ^ flip);
+        entries.sort_unstable_by_key(|entry| entry.word);
+    }
+}
+
+#[inline]
+fn text<'a>(lane: i64, padding: Padding) -> &'a [u8] {
+    padding.strip(payload(lane).expect("a sort key is not toasted"))
+}
+
+#[inline]
+fn text_word(text: &[u8]) -> i64 {
+    let word = match text.first_chunk() {
+        Some(bytes) => (u64::from_be_bytes(*bytes) & !0xFF) | 8,
+        None => text.iter().zip((8..64).step_by(8).rev()).fold(text.len() as u64, |word, (&byte, shift)| word | u64::from(byte) << shift),
+    };
+    word as i64 ^ i64::MIN
+}
+
+fn ties(entries: &mut [Entry]) -> impl Iterator<Item = &mut [Entry]> {
+    entries.chunk_by_mut(|a, b| a.word == b.word).filter(|run| run.len() > 1)
+}
+
+fn sort(entries: &mut [Entry], keys: &[Sortable]) {
+    let Some((key, later)) = keys.split_first().filter(|_| entries.len() > 1) else { return };
+    let (nulls, values) = key.split_nulls(entries);
+    sort(nulls, later);
+    sort_values(values, keys, 0);
+}
+
+/// The first key is not NULL in any entry. If it is text, all agree in the first `offset` bytes.
+fn sort_values(entries: &mut [Entry], keys: &[Sortable], offset: usize) {
+    let (key, later) = (&keys[0], &keys[1..]);
+    match &key.lanes {
+        Lanes::Narrow(lanes) => {
+            key.sort_by_word(entries, |row| lanes[row]);
+            ties(entries).for_each(|run| sort(run, later));
+        }
+        Lanes::Text(lanes, padding) if offset < LONGEST_PREFIX => {
+            let rest = |row: usize| &text(lanes[row], *padding)[offset..];
+            key.sort_by_word(entries, |row| text_word(rest(row)));
+            for run in ties(entries) {
+                let goes_on = rest(run[0].row as usize).len() > BYTES_PER_WORD;
+                if goes_on { sort_values(run, keys, offset + BYTES_PER_WORD) } else { sort(run, later) }
+            }
+        }
+        _ => {
+            entries.sort_unstable_by(|a, b| key.compare(a.row, b.row));
+            if !later.is_empty() {
+                entries.chunk_by_mut(|a, b| key.compare(a.row, b.row).is_eq()).for_each(|run| sort(run, later));
+            }
+        }
+    }
+}
+
+/// The row numbers in order. A NUMERIC key that has no `domain` must be datums.
+pub fn sorted_rows(batch: &Batch, keys: &[Key]) -> Vec<u32> {
+    let (mut entries, mut rows) = (Vec::new(), Vec::new());
+    reserve(&mut entries, batch.rows);
+    reserve(&mut rows, batch.rows);
+    entries.extend((0..batch.rows as u32).map(|row| Entry { word: 0, row }));
+    sort(&mut entries, &keys.iter().map(|key| Sortable::new(key, &batch.columns[key.column])).collect::<Vec<_>>());
+    rows.extend(entries.iter().map(|entry| entry.row));
+    rows
+}
+
+/// The rows of `batch` that sort strictly before the only row of `bound`.
+pub fn rows_before(batch: &Batch, bound: &Batch, keys: &[Key]) -> Vec<u32> {
+    let bound_row = batch.rows as u32;
+    let (mut before, mut tied) = (Vec::new(), Vec::from_iter(0..bound_row));
+    let mut arena = Arena::default();
+    for key in keys {
+        let mut values = batch.columns[key.column].clone();
+        if key.domain == Some(Domain::Numeric) {
+            values = unpack(&values);
+        }
+        concatenate(&mut values, &bound.columns[key.column], &mut arena);
+        let sortable = Sortable::new(key, &values);
+        tied.retain(|&row| {
+            let ordering = sortable.compare(row, bound_row);
+            if ordering.is_lt() {
+                before.push(row);
+            }
+            ordering.is_eq()
+        });
+        if tied.is_empty() {
+            break;
+        }
+    }
+    before
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::batch::datum::varlena_of;
+
+    fn key(column: usize, domain: Domain, descending: bool) -> Key {
+        Key { column, domain: Some(domain), descending, nulls_first: !descending, compare: Box::new(|a, b| a.cmp(&b)) }
+    }
+
+    proptest! {
+        #[test]
+        fn agrees_with_a_plain_sort(rows in prop::collection::vec(("a{0,9}[ab]{0,3}", prop::option::of(-2..3i64)), 1..60)) {
+            let mut arena = Arena::default();
+            let texts = rows.iter().map(|(text, _)| varlena_of(text.as_bytes(), &mut arena)).collect();
+            let (numbers, nulls) = rows.iter().map(|(_, number)| (number.unwrap_or(9), number.is_none())).unzip();
+            let columns = vec![Vector::datums(texts, None), Vector::datums(numbers, Some(nulls))];
+            let batch = Batch { rows: rows.len(), columns };
+            let keys = [key(0, Domain::Text(Padding::Significant), false), key(1, Domain::Integer, true)];
+            let rank = |row: &u32| (&rows[*row as usize].0, std::cmp::Reverse(rows[*row as usize].1));
+
+            let sorted = sorted_rows(&batch, &keys);
+            prop_assert!(sorted.len() == rows.len() && sorted.iter().map(rank).is_sorted());
+
+            let mut before = rows_before(&batch, &batch.take(&[0]), &keys);
+            before.sort_unstable();
+            prop_assert_eq!(before, (0..rows.len() as u32).filter(|row| rank(row) < rank(&0)).collect::<Vec<_>>());
+        }
+    }
+}
