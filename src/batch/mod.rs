@@ -5,6 +5,7 @@ pub mod datum;
 pub mod decimal;
 pub mod key_filter;
 pub mod kernels;
+pub mod sort;
 mod store;
 mod vector;
 pub mod wire;

@@ -15,37 +15,36 @@ const BATCH_BYTES: usize = 256 << 10;
 /// Copies rows into a batch.
 pub struct RowCollector {
     layouts: Vec<Layout>,
-    columns: Vec<(Vec<i64>, Vec<bool>)>,
-    rows: usize,
     arena: Arena,
 }
 
 impl RowCollector {
     pub fn new(descriptor: TupleDesc) -> Self {
-        Self { layouts: layouts_of(descriptor), columns: Vec::new(), rows: 0, arena: Arena::default() }
+        Self { layouts: layouts_of(descriptor), arena: Arena::default() }
     }
 
-    /// Frees the values of the last batch.
-    pub fn start(&mut self, expected_rows: usize) {
-        let empty = |_| (Vec::with_capacity(expected_rows), Vec::with_capacity(expected_rows));
-        self.columns = self.layouts.iter().map(empty).collect();
-        self.rows = 0;
-        self.arena.reset();
-    }
-
+    /// Takes rows until `next` has none or the batch is full. The batch is valid until the next call.
     #[inline]
-    pub fn push(&mut self, slot: Slot) {
-        for (((lanes, nulls), &layout), (datum, null)) in self.columns.iter_mut().zip(&self.layouts).zip(slot.columns())
-        {
-            lanes.push(if null { 0 } else { keep(datum, layout, &mut self.arena) });
-            nulls.push(null);
-        }
-        self.rows += 1;
+    pub fn collect(&mut self, max_rows: usize, next: impl FnMut() -> Option<Slot>) -> Batch {
+        self.collect_within(max_rows, BATCH_BYTES, next)
     }
 
-    pub fn finish(&mut self) -> Batch {
-        let columns = self.columns.drain(..).map(|(lanes, nulls)| Vector::datums(lanes, Some(nulls)));
-        Batch { rows: self.rows, columns: columns.collect() }
+    /// As [`Self::collect`], for values that take up to about `max_bytes`.
+    #[inline]
+    pub fn collect_within(&mut self, max_rows: usize, max_bytes: usize, mut next: impl FnMut() -> Option<Slot>) -> Batch {
+        self.arena.reset();
+        let empty = |&layout| (layout, Vec::with_capacity(max_rows), Vec::with_capacity(max_rows));
+        let mut columns: Vec<(Layout, Vec<i64>, Vec<bool>)> = self.layouts.iter().map(empty).collect();
+        let mut rows = 0;
+        while rows < max_rows && self.arena.memory() < max_bytes {
+            let Some(slot) = next() else { break };
+            for ((layout, lanes, nulls), (datum, null)) in columns.iter_mut().zip(slot.columns()) {
+                lanes.push(if null { 0 } else { keep(datum, *layout, &mut self.arena) });
+                nulls.push(null);
+            }
+            rows += 1;
+        }
+        Batch { rows, columns: columns.into_iter().map(|(_, lanes, nulls)| Vector::datums(lanes, Some(nulls))).collect() }
     }
 }
 
@@ -63,18 +62,13 @@ impl RowReader {
     /// At least one row, valid until the next call. `fetch` is guarded here, so it must call PostgreSQL unguarded.
     /// After its last row it is not called again until [`Self::reset`].
     pub fn read(&mut self, max_rows: usize, mut fetch: impl FnMut() -> *mut TupleTableSlot) -> Option<Batch> {
-        if self.finished {
-            return None;
-        }
-        self.collector.start(max_rows);
-        while self.collector.rows < max_rows && self.collector.arena.memory() < BATCH_BYTES && !self.finished {
+        let batch = self.collector.collect(if self.finished { 0 } else { max_rows }, || {
             // SAFETY: `fetch` gives a live slot or null, and holds nothing that needs dropping.
-            match unsafe { Slot::if_filled(pg_guard_ffi_boundary(&mut fetch)) } {
-                Some(slot) => self.collector.push(slot),
-                None => self.finished = true,
-            }
-        }
-        Some(self.collector.finish()).filter(|batch| batch.rows > 0)
+            let slot = unsafe { Slot::if_filled(pg_guard_ffi_boundary(&mut fetch)) };
+            self.finished = slot.is_none();
+            slot
+        });
+        (batch.rows > 0).then_some(batch)
     }
 
     pub fn reset(&mut self) {

@@ -5,7 +5,7 @@ use pgrx::pg_sys::{self, Oid, TupleDesc};
 use super::edge::{RowCollector, detoasted, fill_slot, layouts_of};
 use super::expression::ordering_domain;
 use super::node::{Input, Node, Operator};
-use super::spec::SortSpec;
+use super::spec::{SortKey, SortSpec};
 use crate::batch::kernels::Domain;
 use crate::batch::sort::{BYTES_PER_ROW, Key, rows_before, sorted_rows};
 use crate::batch::{Arena, BATCH_ROWS, Batch, Layout, Store};
@@ -41,7 +41,7 @@ struct Report {
 impl Sort {
     pub fn begin(node: Node, spec: SortSpec) -> Self {
         let input = node.outer();
-        let column = |key: &super::spec::SortKey| SortColumn {
+        let column = |key: &SortKey| SortColumn {
             column: key.column,
             operator: Oid::from(key.operator),
             collation: Oid::from(key.collation),

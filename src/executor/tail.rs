@@ -59,13 +59,10 @@ impl Tail {
     pub fn apply(&mut self, batch: Batch) -> Batch {
         let batch = self.start(batch, Parent::TakesBatches);
         let Some(Program { rest: Rest::Rows { qual, collector }, .. }) = &mut self.program else { return batch };
-        collector.start(batch.rows);
-        for row in 0..batch.rows {
-            if let Some(slot) = finish_row(self.node, *qual, &batch, row, &mut self.arena) {
-                collector.push(slot);
-            }
-        }
-        collector.finish()
+        let mut rows = 0..batch.rows;
+        collector.collect_within(batch.rows, usize::MAX, || {
+            rows.find_map(|row| finish_row(self.node, *qual, &batch, row, &mut self.arena))
+        })
     }
 
     /// The node's next row, or null at the end. `source` gives batches of its own rows.

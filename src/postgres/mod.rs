@@ -9,3 +9,4 @@ pub mod node;
 pub mod owned;
 pub mod partition;
 pub mod slot;
+pub mod sort;

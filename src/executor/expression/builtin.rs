@@ -102,6 +102,14 @@ pub fn kernel_for(call: &Application) -> Option<Kernel> {
         .or_else(|| of_calendar(call).map(Kernel::Calendar))
 }
 
+/// How to read the values that a sort operator orders, if a kernel knows their order.
+pub fn ordering_domain(operator: Oid, collation: Oid, descending: bool) -> Option<Domain> {
+    // SAFETY: a catalog lookup.
+    let call = Application { function: unsafe { get_opcode(operator) }, collation, arguments: Vec::new() };
+    let Kernel::Compare(domain, comparison) = kernel_for(&call)? else { return None };
+    (comparison == if descending { Comparison::Greater } else { Comparison::Less }).then_some(domain)
+}
+
 impl Application {
     /// The datum of an argument that is a constant, and not NULL.
     pub fn constant(&self, argument: usize) -> Option<i64> {

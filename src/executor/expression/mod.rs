@@ -10,6 +10,7 @@ mod safety;
 
 use pgrx::pg_sys::{self, PlanState, Var};
 
+pub use self::builtin::ordering_domain;
 use self::call::Call;
 use self::conditional::{Case, Coalesce, Connective, IsNull, TruthTable};
 use self::form::Form;
