@@ -275,3 +275,32 @@ fn collected<T: Copy + Default>(items: impl ExactSizeIterator<Item = T>) -> Shar
     shared.extend(items);
     shared
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_datum_reads_back_as_written(units: i128, shift in 1..128u32, zeroes in 0..6usize, scale in 0..=MAX_SCALE) {
+            let decimal = Decimal { units: (units >> shift) / POWERS[zeroes] * POWERS[zeroes], scale };
+            let mut arena = Arena::default();
+            let lane = decimal.write(&mut arena);
+            prop_assert_eq!(Decimal::read(lane), Some(decimal));
+            match read_at_scale(lane, scale) {
+                Some(units) => prop_assert_eq!(i128::from(units), decimal.units),
+                None => prop_assert!(decimal.units.abs() >= POWERS[15]),
+            }
+        }
+    }
+
+    #[test]
+    fn the_last_digit_is_scaled_exactly() {
+        let mut arena = Arena::default();
+        for (scale, units) in (1..=4).flat_map(|scale| (0..10_000).map(move |units| (scale, units))) {
+            assert_eq!(read_at_scale(Decimal { units: units.into(), scale }.write(&mut arena), scale), Some(units));
+        }
+    }
+}

@@ -166,3 +166,36 @@ impl Store {
         self.rows = 0;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::batch::decimal::Decimal;
+    use crate::batch::wire;
+
+    /// Each value needs a wider form than those before it.
+    const DECIMALS: [Decimal; 4] = [
+        Decimal { units: 7, scale: 0 },
+        Decimal { units: -150, scale: 2 },
+        Decimal { units: i64::MAX as i128, scale: 1 },
+        Decimal { units: 1, scale: 38 },
+    ];
+
+    #[test]
+    fn numerics_keep_their_display_scales_through_every_form_and_the_wire() {
+        let (mut store, mut arena) = (Store::new(&[Layout::Numeric]), Arena::default());
+        for count in 1..=DECIMALS.len() {
+            let more = Vector::datums(vec![DECIMALS[count - 1].write(&mut arena), 0], Some(vec![false, true]));
+            store.append(&Batch { rows: 2, columns: vec![more] });
+            let mut bytes = Vec::new();
+            wire::write(&store.batch(), &[Layout::Numeric], &mut bytes);
+            arena.reset();
+            let copy = &wire::read(&mut &bytes[..], &[Layout::Numeric], &mut arena).columns[0];
+            for (position, &decimal) in DECIMALS[..count].iter().enumerate() {
+                assert_eq!(Decimal::at(copy, 2 * position), Some(decimal));
+                assert!(!copy.is_null(2 * position) && copy.is_null(2 * position + 1));
+            }
+        }
+        assert!(matches!(store.columns[0].vector().values, Values::Datums(_)));
+    }
+}
