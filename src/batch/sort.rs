@@ -107,7 +107,10 @@ fn text<'a>(lane: i64, padding: Padding) -> &'a [u8] {
 fn text_word(text: &[u8]) -> i64 {
     let word = match text.first_chunk() {
         Some(bytes) => (u64::from_be_bytes(*bytes) & !0xFF) | 8,
-        None => text.iter().zip((8..64).step_by(8).rev()).fold(text.len() as u64, |word, (&byte, shift)| word | u64::from(byte) << shift),
+        None => text
+            .iter()
+            .zip((8..64).step_by(8).rev())
+            .fold(text.len() as u64, |word, (&byte, shift)| word | u64::from(byte) << shift),
     };
     word as i64 ^ i64::MIN
 }

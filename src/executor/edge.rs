@@ -31,7 +31,12 @@ impl RowCollector {
 
     /// As [`Self::collect`], for values that take up to about `max_bytes`.
     #[inline]
-    pub fn collect_within(&mut self, max_rows: usize, max_bytes: usize, mut next: impl FnMut() -> Option<Slot>) -> Batch {
+    pub fn collect_within(
+        &mut self,
+        max_rows: usize,
+        max_bytes: usize,
+        mut next: impl FnMut() -> Option<Slot>,
+    ) -> Batch {
         self.arena.reset();
         let empty = |&layout| (layout, Vec::with_capacity(max_rows), Vec::with_capacity(max_rows));
         let mut columns: Vec<(Layout, Vec<i64>, Vec<bool>)> = self.layouts.iter().map(empty).collect();
@@ -44,7 +49,10 @@ impl RowCollector {
             }
             rows += 1;
         }
-        Batch { rows, columns: columns.into_iter().map(|(_, lanes, nulls)| Vector::datums(lanes, Some(nulls))).collect() }
+        Batch {
+            rows,
+            columns: columns.into_iter().map(|(_, lanes, nulls)| Vector::datums(lanes, Some(nulls))).collect(),
+        }
     }
 }
 

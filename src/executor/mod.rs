@@ -1,12 +1,15 @@
 //! The custom scan nodes.
 
+mod append;
 mod channel;
 mod edge;
 mod expression;
 mod node;
+mod project;
 mod pruning;
 mod scan;
 mod selector;
+mod sort;
 pub mod spec;
 pub mod support;
 mod tail;
@@ -25,6 +28,9 @@ fn begin(node: Node, spec: Spec) -> Box<dyn Operator> {
     match spec {
         Spec::Scan(spec) => Box::new(scan::Scan::begin(node, spec)),
         Spec::Selector(spec) => Box::new(selector::Selector::begin(node, spec)),
+        Spec::Project => Box::new(project::Project::begin(node)),
+        Spec::Append { first_whole } => Box::new(append::Append::begin(node, first_whole)),
+        Spec::Sort(spec) => Box::new(sort::Sort::begin(node, spec)),
         _ => unimplemented!(),
     }
 }

@@ -52,7 +52,8 @@ impl Sort {
         let layouts = layouts_of(input.state().ps_ResultTupleDesc);
         // PostgreSQL abbreviates a leading key of a type that has no kernel, which only a limit outweighs.
         let leads = spec.limit.is_some() || keys.first().is_none_or(|key| key.domain.is_some());
-        let sorts_columns = leads && keys.iter().all(|key| key.domain.is_some() || layouts[key.column] != Layout::Numeric);
+        let sorts_columns =
+            leads && keys.iter().all(|key| key.domain.is_some() || layouts[key.column] != Layout::Numeric);
         let (limit, state) = (spec.limit.map(|limit| limit.max(1)), State::Unsorted);
         Self { node, input, columns, keys, limit, layouts, sorts_columns, state, report: None }
     }

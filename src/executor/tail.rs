@@ -3,16 +3,17 @@
 //! A parent that takes batches gets whole ones. A parent that takes rows may stop at any of them, so whatever can
 //! fail or is volatile waits until its row is asked for, and then runs in PostgreSQL's evaluator.
 
-use pgrx::pg_sys::{self, CustomScanState, ExprState, PlanState, TargetEntry, TupleTableSlot};
+use pgrx::pg_sys::{self, CustomScanState, ExprState, TupleTableSlot};
 
 use super::edge::{RowCollector, fill_slot};
 use super::expression::{Expression, Filter, Scope, cannot_fail, is_volatile, split_qual};
+use super::node::Node;
 use crate::batch::{Arena, Batch};
-use crate::postgres::node::{Ptr, list_of, nodes};
+use crate::postgres::node::{Ptr, list_of};
 use crate::postgres::slot::Slot;
 
 pub struct Tail {
-    node: Ptr<CustomScanState>,
+    node: Node,
     qual: Vec<Ptr>,
     /// Compiled at the first batch, when it is known what the parent takes.
     program: Option<Program>,
@@ -46,7 +47,7 @@ enum Rest {
 
 impl Tail {
     /// `qual` is the part of `plan.qual` that the node does not test itself.
-    pub fn new(node: Ptr<CustomScanState>, qual: Vec<Ptr>) -> Self {
+    pub fn new(node: Node, qual: Vec<Ptr>) -> Self {
         Self { node, qual, program: None, pending: Batch::default(), position: 0, arena: Arena::default() }
     }
 
@@ -81,7 +82,7 @@ impl Tail {
                 Some(Program { rest: Rest::Rows { qual, .. }, .. }) => {
                     finish_row(self.node, qual, &self.pending, row, &mut self.arena)
                 }
-                _ => Some(filled(self.node.ss.ps.ps_ResultTupleSlot, &self.pending, row, &mut self.arena)),
+                _ => Some(filled(self.node.state().ss.ps.ps_ResultTupleSlot, &self.pending, row, &mut self.arena)),
             };
             if let Some(slot) = slot {
                 return slot.raw();
@@ -95,7 +96,7 @@ impl Tail {
         if !program.filter.is_empty() {
             let passed = program.filter.select(&batch);
             if passed.len() < batch.rows {
-                count_removed(self.node, batch.rows - passed.len());
+                count_removed(self.node.state(), batch.rows - passed.len());
                 let mut columns = vec![Default::default(); batch.columns.len()];
                 program.kept.iter().for_each(|&column| columns[column] = batch.columns[column].take(&passed));
                 batch = Batch { rows: passed.len(), columns };
@@ -107,13 +108,8 @@ impl Tail {
 }
 
 impl Program {
-    fn compile(node: Ptr<CustomScanState>, qual: &[Ptr], parent: Parent) -> Self {
-        // SAFETY: the node's state starts with a `PlanState`, and its plan has a target list of expressions.
-        let (owner, targets) = unsafe {
-            let owner = Ptr::<PlanState>::new(node.raw()).expect("a node");
-            let entries = nodes::<TargetEntry>((*owner.plan).targetlist);
-            (owner, entries.filter_map(|entry| Ptr::new(entry.expr.cast())).collect::<Vec<Ptr>>())
-        };
+    fn compile(node: Node, qual: &[Ptr], parent: Parent) -> Self {
+        let (owner, targets) = (node.plan_state(), node.targets());
         let scope = Scope::new(owner);
         let whole_batches = parent == Parent::TakesBatches && !qual.iter().chain(&targets).any(|&e| is_volatile(e));
         let (ahead, in_turn) = if whole_batches { (qual.to_vec(), Vec::new()) } else { split_qual(qual.to_vec()) };
@@ -139,16 +135,10 @@ fn filled(slot: *mut TupleTableSlot, batch: &Batch, row: usize, arena: &mut Aren
 }
 
 /// Tests and projects one of the node's own rows, as `ExecScan` would.
-fn finish_row(
-    node: Ptr<CustomScanState>,
-    qual: *mut ExprState,
-    batch: &Batch,
-    row: usize,
-    arena: &mut Arena,
-) -> Option<Slot> {
+fn finish_row(node: Node, qual: *mut ExprState, batch: &Batch, row: usize, arena: &mut Arena) -> Option<Slot> {
     pg_sys::check_for_interrupts!();
-    let slot = filled(node.ss.ss_ScanTupleSlot, batch, row, arena);
-    let (context, projection) = (node.ss.ps.ps_ExprContext, node.ss.ps.ps_ProjInfo);
+    let slot = filled(node.state().ss.ss_ScanTupleSlot, batch, row, arena);
+    let (context, projection) = (node.state().ss.ps.ps_ExprContext, node.state().ss.ps.ps_ProjInfo);
     // SAFETY: the node's own context, for which the qual and the projection were prepared.
     unsafe {
         if !(*(*context).ecxt_per_tuple_memory).isReset {
@@ -156,7 +146,7 @@ fn finish_row(
         }
         (*context).ecxt_scantuple = slot.raw();
         if !qual.is_null() && !pg_sys::ExecQual(qual, context) {
-            count_removed(node, 1);
+            count_removed(node.state(), 1);
             return None;
         }
         if projection.is_null() { Some(slot) } else { Slot::new(pg_sys::ExecProject(projection)) }

@@ -76,7 +76,11 @@ impl Tuplesort {
             );
             limit.inspect(|&limit| pg_sys::tuplesort_set_bound(state, limit));
             let slot = |kind| Ptr::new(pg_sys::MakeSingleTupleTableSlot(descriptor, kind)).expect("a new slot");
-            Self { state, input: slot(&raw const pg_sys::TTSOpsVirtual), output: slot(&raw const pg_sys::TTSOpsMinimalTuple) }
+            Self {
+                state,
+                input: slot(&raw const pg_sys::TTSOpsVirtual),
+                output: slot(&raw const pg_sys::TTSOpsMinimalTuple),
+            }
         }
     }
 
@@ -95,7 +99,8 @@ impl Tuplesort {
             pg_sys::tuplesort_performsort(self.state);
             pg_sys::tuplesort_get_stats(self.state, &mut statistics);
         }
-        (statistics.spaceType == pg_sys::TuplesortSpaceType::SORT_SPACE_TYPE_DISK).then_some(statistics.spaceUsed as u64)
+        (statistics.spaceType == pg_sys::TuplesortSpaceType::SORT_SPACE_TYPE_DISK)
+            .then_some(statistics.spaceUsed as u64)
     }
 
     /// The row is valid until the next call.

@@ -5,6 +5,7 @@ mod differential;
 mod explain;
 mod faults;
 mod invalidation;
+mod kernels;
 mod large_queries;
 mod loading;
 mod settings;

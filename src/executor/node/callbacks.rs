@@ -174,7 +174,7 @@ unsafe extern "C-unwind" fn begin(state: *mut CustomScanState, estate: *mut ESta
     unsafe {
         let node = Node { state: Ptr::new(state).expect("a callback is given its node"), flags };
         let operator = crate::executor::begin(node, spec_of(node.plan()));
-        let tail = Tail::new(node.state(), operator.remaining_qual(node));
+        let tail = Tail::new(node, operator.remaining_qual(node));
         let running = Running { source: Fused { operator, finished: false }, tail };
         (*state.cast::<State>()).running = give_to_context((*estate).es_query_cxt, running).as_ptr();
     }
