@@ -1,8 +1,10 @@
 //! Vectors, decimals, hash tables, filters and kernels. Nothing here calls PostgreSQL.
 
+pub mod aggregate;
 mod arena;
 pub mod datum;
 pub mod decimal;
+pub mod hash;
 pub mod key_filter;
 pub mod kernels;
 pub mod sort;
@@ -19,4 +21,21 @@ pub use vector::{BATCH_ROWS, Batch, NO_ROW, Scale, Shared, Values, Vector};
 #[inline]
 pub fn reserve<T>(items: &mut Vec<T>, more: usize) {
     assert!(items.try_reserve(more).is_ok(), "out of memory");
+}
+
+/// `Vec::resize`, failing as [`reserve`] does.
+#[inline]
+pub fn resize<T: Clone>(items: &mut Vec<T>, len: usize, value: T) {
+    reserve(items, len.saturating_sub(items.len()));
+    items.resize(len, value);
+}
+
+/// Starts to bring the memory at `address` into the cache.
+#[inline]
+pub fn prefetch<T>(_address: *const T) {
+    // SAFETY: a hint, which is harmless at any address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T1);
+    }
 }

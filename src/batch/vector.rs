@@ -213,6 +213,12 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// The same rows, with only the columns that are read.
+    pub fn only(&self, is_read: &[bool]) -> Self {
+        let keep = |(column, &is_read): (&Vector, &bool)| if is_read { column.clone() } else { Vector::default() };
+        Self { rows: self.rows, columns: self.columns.iter().zip(is_read).map(keep).collect() }
+    }
+
     /// The given rows, in the given order.
     pub fn take(&self, rows: &[u32]) -> Self {
         let take = |column: &Vector| if column.is_empty() { column.clone() } else { column.take(rows) };

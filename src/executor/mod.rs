@@ -1,9 +1,12 @@
 //! The custom scan nodes.
 
+mod aggregate;
 mod append;
 mod channel;
 mod edge;
 mod expression;
+mod join;
+mod keys;
 mod node;
 mod project;
 mod pruning;
@@ -11,6 +14,7 @@ mod scan;
 mod selector;
 mod sort;
 pub mod spec;
+mod spill;
 pub mod support;
 mod tail;
 
@@ -27,10 +31,11 @@ pub fn register() {
 fn begin(node: Node, spec: Spec) -> Box<dyn Operator> {
     match spec {
         Spec::Scan(spec) => Box::new(scan::Scan::begin(node, spec)),
+        Spec::HashJoin(spec) => Box::new(join::HashJoin::begin(node, spec)),
+        Spec::Aggregate(spec) => Box::new(aggregate::Aggregate::begin(node, spec)),
         Spec::Selector(spec) => Box::new(selector::Selector::begin(node, spec)),
         Spec::Project => Box::new(project::Project::begin(node)),
         Spec::Append { first_whole } => Box::new(append::Append::begin(node, first_whole)),
         Spec::Sort(spec) => Box::new(sort::Sort::begin(node, spec)),
-        _ => unimplemented!(),
     }
 }

@@ -1,4 +1,8 @@
 //! What the planner may ask about the executor's abilities.
 
+pub use super::aggregate::{AggregateSupport, aggregate};
 pub use super::channel::filters;
 pub use super::expression::{cannot_fail, has_kernels};
+
+/// Whether a join may have `shared_build`.
+pub const SHARED_BUILD: bool = true;

@@ -1,12 +1,16 @@
 //! Small wrappers around PostgreSQL, and every difference between its major versions.
 
+pub mod aggregate;
 pub mod collation;
 pub mod datum;
 pub mod explain;
+pub mod fmgr;
 pub mod heap;
 pub mod list;
 pub mod node;
 pub mod owned;
+pub mod parallel;
 pub mod partition;
 pub mod slot;
 pub mod sort;
+pub mod temp_file;

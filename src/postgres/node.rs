@@ -38,6 +38,9 @@ tagged! {
     SetOperationStmt = T_SetOperationStmt, SortGroupClause = T_SortGroupClause,
 }
 
+// Executor states.
+tagged! { AggState = T_AggState }
+
 // Plans.
 tagged! {
     Agg = T_Agg, Append = T_Append, CteScan = T_CteScan, CustomScan = T_CustomScan, FunctionScan = T_FunctionScan,

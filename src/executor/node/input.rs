@@ -4,8 +4,8 @@ use pgrx::pg_sys::{self, Plan, PlanState};
 
 use super::callbacks::Running;
 use super::{Node, Operator};
-use crate::batch::{BATCH_ROWS, Batch};
-use crate::executor::edge::RowReader;
+use crate::batch::{BATCH_ROWS, Batch, Layout};
+use crate::executor::edge::{RowReader, layouts_of};
 use crate::postgres::node::Ptr;
 
 /// Batches from one of PostgreSQL's nodes start this small and double, so that a LIMIT above reads little ahead.
@@ -40,6 +40,10 @@ impl Input {
 
     pub fn state(&self) -> Ptr<PlanState> {
         self.state
+    }
+
+    pub fn layouts(&self) -> Vec<Layout> {
+        layouts_of(self.state.ps_ResultTupleDesc)
     }
 
     /// The child's operator, if it is a `T`.

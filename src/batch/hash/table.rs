@@ -1,0 +1,240 @@
+//! A map from key codes to 32-bit ids: an array while the codes lie close together, a hash table otherwise.
+
+use super::code::{NULL_CODE, mix};
+use crate::batch::resize;
+
+/// The id of a code that is not in the table.
+pub const ABSENT: u32 = u32::MAX;
+
+/// An array may have this many cells for each code and still be no larger than a hash table.
+const CELLS_PER_CODE: u64 = 8;
+/// A small array is worth having even when it is much emptier than that.
+const SPARE_CELLS_PER_CODE: u64 = 256;
+const MAX_SPARE_CELLS: u64 = 1 << 18;
+
+/// Tables larger than this miss the cache, so their slots are fetched ahead of use.
+const CACHED_BYTES: usize = 1 << 19;
+const PREFETCH_DISTANCE: usize = 16;
+
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Slot {
+    code: u64,
+    id: u32,
+}
+
+enum Layout {
+    /// `cells[i]` is the id of the code `first + i`.
+    Array { first: u64, cells: Vec<u32>, null_id: u32 },
+    /// Linear probing in a power of two of slots.
+    Hashed(Vec<Slot>),
+}
+
+pub struct CodeTable {
+    layout: Layout,
+    len: usize,
+    spare_cells: u64,
+}
+
+impl CodeTable {
+    /// What one code costs at most, once the table has grown for it.
+    pub const BYTES_PER_CODE: usize = 40;
+
+    /// `memory_limit` bounds what is spent on an array that is mostly empty.
+    pub fn new(memory_limit: usize) -> Self {
+        Self { layout: Layout::empty(), len: 0, spare_cells: MAX_SPARE_CELLS.min(memory_limit as u64 / 64) }
+    }
+
+    pub fn clear(&mut self) {
+        (self.layout, self.len) = (Layout::empty(), 0);
+    }
+
+    /// Sets `ids` to the id of each code.
+    pub fn find(&self, codes: &[u64], ids: &mut Vec<u32>) {
+        ids.clear();
+        match &self.layout {
+            Layout::Array { first, cells, null_id } => ids.extend(codes.iter().map(|&code| {
+                let outside = if code == NULL_CODE { *null_id } else { ABSENT };
+                cells.get(code.wrapping_sub(*first) as usize).map_or(outside, |&id| id)
+            })),
+            Layout::Hashed(slots) => ids.extend(codes.iter().enumerate().map(|(row, &code)| {
+                prefetch(slots, codes, row);
+                slots[position(slots, code)].id
+            })),
+        }
+    }
+
+    /// Calls `visit` with each code's position and id, in order. It must replace an id that is [`ABSENT`].
+    #[inline]
+    pub fn upsert(&mut self, codes: &[u64], mut visit: impl FnMut(usize, &mut u32)) {
+        self.reserve(codes);
+        let mut added = 0;
+        match &mut self.layout {
+            Layout::Array { first, cells, null_id } => {
+                for (row, &code) in codes.iter().enumerate() {
+                    let id = cells.get_mut(code.wrapping_sub(*first) as usize).unwrap_or(&mut *null_id);
+                    added += usize::from(*id == ABSENT);
+                    visit(row, id);
+                }
+            }
+            Layout::Hashed(slots) => {
+                for (row, &code) in codes.iter().enumerate() {
+                    prefetch(slots, codes, row);
+                    let position = position(slots, code);
+                    let slot = &mut slots[position];
+                    if slot.id == ABSENT {
+                        slot.code = code;
+                        added += 1;
+                    }
+                    visit(row, &mut slot.id);
+                }
+            }
+        }
+        self.len += added;
+    }
+
+    /// Makes room for `codes`, in whichever layout suits them together with those in the table.
+    fn reserve(&mut self, codes: &[u64]) {
+        let count = self.len + codes.len();
+        let (low, high) = match &self.layout {
+            Layout::Hashed(slots) if count * 5 <= slots.len() * 3 => return,
+            Layout::Hashed(slots) => {
+                bounds(slots.iter().filter(|slot| slot.id != ABSENT).map(|slot| slot.code).chain(codes.iter().copied()))
+            }
+            Layout::Array { first, cells, .. } => {
+                let covers = |code: u64| (code.wrapping_sub(*first) < cells.len() as u64) | (code == NULL_CODE);
+                if codes.iter().fold(true, |all, &code| all & covers(code)) {
+                    return;
+                }
+                let ends = [*first, first + (cells.len() as u64).saturating_sub(1)];
+                bounds(codes.iter().copied().chain(ends))
+            }
+        };
+        let affordable = count as u64 * CELLS_PER_CODE + self.spare_cells.min(count as u64 * SPARE_CELLS_PER_CODE);
+        if high.saturating_sub(low) >= affordable || high > i64::MAX as u64 {
+            let slots = (count * 5).div_ceil(3).next_power_of_two();
+            self.move_to(Layout::Hashed(filled(slots, Slot { code: NULL_CODE, id: ABSENT })));
+            return;
+        }
+        match &mut self.layout {
+            Layout::Array { first, cells, .. } if *first == low => {
+                resize(cells, (high - low + 1) as usize, ABSENT);
+            }
+            _ => {
+                // Growing downwards copies the array, so leave room for more of that.
+                let margin = if self.len == 0 { 0 } else { high.saturating_sub(low) / 4 };
+                let first = low.min(high).saturating_sub(margin).max(NULL_CODE + 1);
+                let cells = filled((high + 1 - first) as usize, ABSENT);
+                self.move_to(Layout::Array { first, cells, null_id: ABSENT });
+            }
+        }
+    }
+
+    fn move_to(&mut self, layout: Layout) {
+        let old = std::mem::replace(&mut self.layout, layout);
+        let mut put = |code: u64, id: u32| match &mut self.layout {
+            _ if id == ABSENT => {}
+            Layout::Array { first, cells, null_id } => {
+                *cells.get_mut(code.wrapping_sub(*first) as usize).unwrap_or(null_id) = id;
+            }
+            Layout::Hashed(slots) => {
+                let position = position(slots, code);
+                slots[position] = Slot { code, id };
+            }
+        };
+        match old {
+            Layout::Array { first, cells, null_id } => {
+                put(NULL_CODE, null_id);
+                (first..).zip(cells).for_each(|(code, id)| put(code, id));
+            }
+            Layout::Hashed(slots) => slots.into_iter().for_each(|slot| put(slot.code, slot.id)),
+        }
+    }
+}
+
+impl Layout {
+    fn empty() -> Self {
+        Self::Array { first: NULL_CODE, cells: Vec::new(), null_id: ABSENT }
+    }
+}
+
+/// The least and the greatest code other than that of NULL.
+fn bounds(codes: impl Iterator<Item = u64>) -> (u64, u64) {
+    codes.filter(|&code| code != NULL_CODE).fold((u64::MAX, 0), |(low, high), code| (low.min(code), high.max(code)))
+}
+
+fn filled<T: Clone>(length: usize, value: T) -> Vec<T> {
+    let mut items = Vec::new();
+    resize(&mut items, length, value);
+    items
+}
+
+#[inline]
+fn home(slots: &[Slot], code: u64) -> usize {
+    mix(code) as usize & (slots.len() - 1)
+}
+
+/// The slot that holds `code`, or the empty one where it belongs.
+#[inline]
+fn position(slots: &[Slot], code: u64) -> usize {
+    let mut position = home(slots, code);
+    loop {
+        let slot = slots[position];
+        if slot.code == code || slot.id == ABSENT {
+            return position;
+        }
+        position = (position + 1) & (slots.len() - 1);
+    }
+}
+
+#[inline]
+fn prefetch(slots: &[Slot], codes: &[u64], row: usize) {
+    if size_of_val(slots) > CACHED_BYTES
+        && let Some(&code) = codes.get(row + PREFETCH_DISTANCE)
+    {
+        crate::batch::prefetch(slots.as_ptr().wrapping_add(home(slots, code)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn batch() -> impl Strategy<Value = Vec<u64>> {
+        let run = (0..40_000u64, 1..300u64, 0..400usize)
+            .prop_map(|(first, step, length)| (first..).step_by(step as usize).take(length).collect());
+        prop_oneof![8 => run, 2 => prop::collection::vec(0..3u64, 0..4), 1 => prop::collection::vec(any::<u64>(), 0..4)]
+    }
+
+    proptest! {
+        #[test]
+        fn behaves_as_a_map_through_changes_of_layout(batches in prop::collection::vec(batch(), 1..12)) {
+            let (mut table, mut model, mut ids) = (CodeTable::new(1 << 20), HashMap::new(), Vec::new());
+            for codes in &batches {
+                table.upsert(codes, |row, id| {
+                    assert_eq!(*id, model.get(&codes[row]).copied().unwrap_or(ABSENT));
+                    *id = row as u32;
+                    model.insert(codes[row], *id);
+                });
+            }
+            let probes: Vec<u64> = batches.concat().iter().flat_map(|&code| [code, code.wrapping_add(1), 0]).collect();
+            table.find(&probes, &mut ids);
+            let expected: Vec<u32> = probes.iter().map(|code| model.get(code).copied().unwrap_or(ABSENT)).collect();
+            prop_assert_eq!(ids, expected);
+        }
+    }
+
+    #[test]
+    fn dense_codes_stay_in_an_array() {
+        let mut table = CodeTable::new(1 << 20);
+        for first in (1..100u64).rev() {
+            let codes: Vec<u64> = (first * 1000..).take(1000).chain([NULL_CODE]).collect();
+            table.upsert(&codes, |_, id| *id = 0);
+        }
+        assert!(matches!(table.layout, Layout::Array { .. }));
+    }
+}

@@ -1,0 +1,167 @@
+//! Turns candidates into the rows that the join's mode asks for.
+
+use super::input::KeyedInput;
+use super::probe::{Pairs, Probe, positions};
+use super::table::BuildTable;
+use crate::batch::{BATCH_ROWS, Batch, Vector};
+use crate::executor::expression::Filter;
+use crate::executor::keys::Side;
+use crate::executor::spec::JoinMode;
+
+impl JoinMode {
+    /// As EXPLAIN calls it for PostgreSQL's own joins.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Inner => "Inner",
+            Self::Left => "Left",
+            Self::Right => "Right",
+            Self::Full => "Full",
+            Self::Semi => "Semi",
+            Self::Anti => "Anti",
+            Self::RightSemi => "Right Semi",
+            Self::RightAnti => "Right Anti",
+        }
+    }
+
+    /// Whether the result depends on which probe rows have a match.
+    pub(super) fn marks_probe_rows(self) -> bool {
+        matches!(self, Self::Left | Self::Full | Self::Semi | Self::Anti)
+    }
+
+    pub(super) fn marks_build_rows(self) -> bool {
+        matches!(self, Self::Right | Self::Full | Self::RightSemi | Self::RightAnti)
+    }
+
+    pub(super) fn keeps_unmatched_probe_rows(self) -> bool {
+        matches!(self, Self::Left | Self::Full | Self::Anti)
+    }
+
+    pub(super) fn keeps_unmatched_build_rows(self) -> bool {
+        matches!(self, Self::Right | Self::Full | Self::RightAnti)
+    }
+}
+
+/// The left side probes.
+pub struct Matcher {
+    pub mode: JoinMode,
+    pub probe: KeyedInput,
+    pub build: KeyedInput,
+    /// Reads the probe input's columns, and from `probe_width` on the build input's.
+    pub residual: Filter,
+    pub probe_width: usize,
+    /// Where each column of the node's row comes from.
+    pub outputs: Vec<(Side, usize)>,
+}
+
+impl Matcher {
+    /// The next rows of a probe batch that is not finished; there may be none. `is_last` says that no other build rows
+    /// will meet this batch, so that a row without a match has none for good.
+    pub fn advance(&mut self, probe: &mut Probe, table: &mut BuildTable, is_last: bool) -> Batch {
+        let codes_decide = probe.all_exact && self.residual.is_empty();
+        match self.mode {
+            JoinMode::Semi | JoinMode::Anti => {
+                if codes_decide {
+                    probe.mark_rows_with_candidates();
+                } else {
+                    self.mark_first_matches(probe, table);
+                }
+                probe.finish();
+                let rows = positions(&probe.matched, |matched| is_last && matched == (self.mode == JoinMode::Semi));
+                self.output(Some((&probe.batch, &rows)), None, rows.len())
+            }
+            JoinMode::RightSemi | JoinMode::RightAnti if codes_decide => {
+                probe.mark_candidates(table);
+                Batch::default()
+            }
+            JoinMode::RightSemi | JoinMode::RightAnti => {
+                let mut pairs = probe.candidates(table);
+                pairs.keep(&positions(&pairs.build, |row| !table.matched[row as usize]));
+                self.keep_matches(&mut pairs, probe, table);
+                pairs.build.iter().for_each(|&row| table.matched[row as usize] = true);
+                Batch::default()
+            }
+            JoinMode::Inner | JoinMode::Left | JoinMode::Right | JoinMode::Full => {
+                let mut pairs = probe.candidates(table);
+                self.keep_matches(&mut pairs, probe, table);
+                if self.mode.marks_build_rows() {
+                    pairs.build.iter().for_each(|&row| table.matched[row as usize] = true);
+                }
+                let matches = pairs.len();
+                if self.mode.marks_probe_rows() {
+                    pairs.probe.iter().for_each(|&row| probe.matched[row as usize] = true);
+                    if is_last {
+                        pairs = probe.with_unmatched(pairs);
+                    }
+                }
+                let build = (&table.store.batch(), &pairs.build[..], pairs.len() > matches);
+                self.output(Some((&probe.batch, &pairs.probe)), Some(build), pairs.len())
+            }
+        }
+    }
+
+    /// Tries one candidate for each row first, and more at a time as fewer rows are left.
+    fn mark_first_matches(&mut self, probe: &mut Probe, table: &BuildTable) {
+        let mut depth = 1;
+        loop {
+            pgrx::check_for_interrupts!();
+            let mut pairs = probe.candidates_of_unmatched(table, depth);
+            if pairs.len() == 0 {
+                return;
+            }
+            if pairs.len() <= BATCH_ROWS {
+                depth = BATCH_ROWS.min(depth * 2);
+            }
+            self.keep_matches(&mut pairs, probe, table);
+            pairs.probe.iter().for_each(|&row| probe.matched[row as usize] = true);
+        }
+    }
+
+    fn keep_matches(&mut self, pairs: &mut Pairs, probe: &Probe, table: &BuildTable) {
+        if probe.all_exact && self.residual.is_empty() {
+            return;
+        }
+        let build = table.store.batch();
+        if !probe.all_exact && pairs.len() > 0 {
+            let (left, right) = (self.probe.keys(&probe.batch.columns), self.build.keys(&build.columns));
+            let same = self.probe.encoder.same((left, &pairs.probe), (right, &pairs.build));
+            pairs.keep(&positions(&same, |same| same));
+        }
+        if !self.residual.is_empty() && pairs.len() > 0 {
+            let mut columns = vec![Vector::default(); self.probe_width + build.columns.len()];
+            for &column in self.residual.columns() {
+                columns[column] = match column.checked_sub(self.probe_width) {
+                    None => probe.batch.columns[column].take(&pairs.probe),
+                    Some(column) => build.columns[column].take(&pairs.build),
+                };
+            }
+            pairs.keep(&self.residual.select(&Batch { rows: pairs.len(), columns }));
+        }
+    }
+
+    /// Those of `rows` that the mode returns after the last probe row.
+    pub fn leftovers(&self, table: &BuildTable, rows: std::ops::Range<usize>) -> Batch {
+        let mut found =
+            positions(&table.matched[rows.clone()], |matched| matched == (self.mode == JoinMode::RightSemi));
+        found.iter_mut().for_each(|row| *row += rows.start as u32);
+        self.output(None, Some((&table.store.batch(), &found, false)), found.len())
+    }
+
+    /// A side that is absent is NULL. The build side also says whether one of its rows is `NO_ROW`.
+    fn output(&self, probe: Option<(&Batch, &[u32])>, build: Option<(&Batch, &[u32], bool)>, rows: usize) -> Batch {
+        if rows == 0 {
+            return Batch::default();
+        }
+        let each_once = probe.is_some_and(|(batch, rows)| {
+            rows.len() == batch.rows && (0..).zip(rows).fold(true, |all, (position, &row)| all & (row == position))
+        });
+        let column = |&(side, column): &(Side, usize)| match (side, probe, build) {
+            (Side::Left, Some((batch, _)), _) if each_once => batch.columns[column].clone(),
+            (Side::Left, Some((batch, rows)), _) | (Side::Right, _, Some((batch, rows, false))) => {
+                batch.columns[column].take(rows)
+            }
+            (Side::Right, _, Some((batch, rows, true))) => batch.columns[column].take_or_null(rows),
+            _ => Vector::all_null(rows),
+        };
+        Batch { rows, columns: self.outputs.iter().map(column).collect() }
+    }
+}

@@ -1,0 +1,242 @@
+//! Hashes and compares the keys of joins and aggregates.
+
+use pgrx::pg_sys::{self, Oid};
+
+use super::edge::detoasted;
+use crate::batch::datum::{payload, unpadded};
+use crate::batch::decimal::{Decimal, datum_at, unpack};
+use crate::batch::hash::code::{self, NULL_WORD, bytes_word, decimal_word, float_word, hashed_word, integer_word};
+use crate::batch::kernels::{Precision, ordered_bits};
+use crate::batch::{Arena, Layout, Values, Vector};
+use crate::postgres::collation::Collation;
+use crate::postgres::fmgr::Function;
+
+const UUID: Layout = Layout::Fixed(16);
+
+/// The two arguments of an equality operator, whose types may differ.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Left,
+    Right,
+}
+
+/// How the values of one key are hashed and compared.
+#[derive(Clone, Copy)]
+pub enum KeyKind {
+    Integer,
+    /// With the precision of each side.
+    Float([Precision; 2]),
+    Numeric {
+        trim_scale: Function,
+        equal: Function,
+    },
+    /// A varlena that is equal only to the same bytes.
+    Bytes,
+    /// `char(n)`.
+    Padded,
+    Uuid,
+    /// With the hash function of each side.
+    Other {
+        hash: [Function; 2],
+        equal: Function,
+    },
+}
+
+impl KeyKind {
+    /// `operator` is hashable.
+    pub fn of(operator: Oid, collation: Oid) -> Self {
+        use Precision::{Double, Single};
+        use pg_sys::*;
+        // SAFETY: takes any OID.
+        let function = unsafe { get_opcode(operator) };
+        let bytewise = || Collation::of(collation).equal_by_bytes;
+        let equal = || Function::new(function, 2, collation);
+        match function.to_u32() {
+            F_INT2EQ | F_INT4EQ | F_INT8EQ | F_INT24EQ | F_INT42EQ | F_INT28EQ | F_INT82EQ | F_INT48EQ | F_INT84EQ
+            | F_BOOLEQ | F_DATE_EQ | F_TIME_EQ | F_TIMESTAMP_EQ | F_TIMESTAMPTZ_EQ => Self::Integer,
+            F_FLOAT4EQ => Self::Float([Single, Single]),
+            F_FLOAT48EQ => Self::Float([Single, Double]),
+            F_FLOAT84EQ => Self::Float([Double, Single]),
+            F_FLOAT8EQ => Self::Float([Double, Double]),
+            F_NUMERIC_EQ => Self::Numeric { trim_scale: Function::new(F_TRIM_SCALE, 1, collation), equal: equal() },
+            F_BYTEAEQ => Self::Bytes,
+            F_TEXTEQ if bytewise() => Self::Bytes,
+            F_BPCHAREQ if bytewise() => Self::Padded,
+            F_UUID_EQ => Self::Uuid,
+            _ => {
+                let (mut left, mut right) = (Oid::INVALID, Oid::INVALID);
+                // SAFETY: takes any OID.
+                let found = unsafe { get_op_hash_functions(operator, &mut left, &mut right) };
+                assert!(found, "could not find hash function for hash operator {}", operator.to_u32());
+                Self::Other { hash: [left, right].map(|hash| Function::new(hash, 1, collation)), equal: equal() }
+            }
+        }
+    }
+
+    /// The same values in the form that is quickest to hash and to compare.
+    fn prepare(&self, vector: &Vector, arena: &mut Arena) -> Vector {
+        match self {
+            Self::Numeric { .. } => unpack(vector),
+            Self::Bytes | Self::Padded => detoasted(vector, arena),
+            _ => vector.clone(),
+        }
+    }
+
+    fn words(&self, side: Side, vector: &Vector, words: &mut Vec<i64>) {
+        words.clear();
+        match (self, &vector.values) {
+            (Self::Integer, _) => map_lanes(vector.lanes(), vector, words, integer_word),
+            (Self::Float(precisions), _) => {
+                map_lanes(vector.lanes(), vector, words, |lane| float_word(precisions[side as usize].read(lane)));
+            }
+            (Self::Numeric { .. }, Values::Decimals(lanes, scale)) => {
+                map_lanes(lanes, vector, words, |units| decimal_word(units.into(), scale.digits.into()));
+            }
+            (Self::Numeric { .. }, Values::Wide(lanes, scale)) => {
+                map_lanes(lanes, vector, words, |units| decimal_word(units, scale.digits.into()));
+            }
+            (Self::Numeric { trim_scale, .. }, Values::Datums(lanes)) => {
+                map_lanes(lanes, vector, words, |lane| numeric_word(lane, *trim_scale));
+            }
+            (Self::Bytes, _) => map_lanes(vector.lanes(), vector, words, |lane| bytes_word(bytes(lane))),
+            (Self::Padded, _) => map_lanes(vector.lanes(), vector, words, |lane| bytes_word(unpadded(bytes(lane)))),
+            (Self::Uuid, _) => map_lanes(vector.lanes(), vector, words, |lane| bytes_word(UUID.image(lane))),
+            (Self::Other { hash, .. }, _) => {
+                let word = |lane| hashed_word(code::mix((hash[side as usize].call(&[lane]) as u32).into()));
+                map_lanes(vector.lanes(), vector, words, word);
+            }
+        }
+    }
+
+    /// Clears `same[i]` where the two rows of pair `i` differ. Two NULLs are the same.
+    fn compare(&self, pairs: Pairs, same: &mut [bool]) {
+        let (left, right) = (pairs.left, pairs.right);
+        match self {
+            Self::Integer => pairs.compare_lanes(same, |left, right| left == right),
+            Self::Float([left_precision, right_precision]) => pairs.compare_lanes(same, |left, right| {
+                ordered_bits(left_precision.read(left)) == ordered_bits(right_precision.read(right))
+            }),
+            Self::Numeric { equal, .. } => pairs.compare_rows(same, |left_row, right_row| {
+                if let Some((left, right)) = Decimal::at(left, left_row).zip(Decimal::at(right, right_row)) {
+                    let scale = left.scale.max(right.scale);
+                    return left.units_at(scale) == right.units_at(scale);
+                }
+                let arena = &mut Arena::default();
+                equal.call(&[datum_at(left, left_row, arena), datum_at(right, right_row, arena)]) != 0
+            }),
+            Self::Bytes => pairs.compare_lanes(same, |left, right| bytes(left) == bytes(right)),
+            Self::Padded => pairs.compare_lanes(same, |left, right| {
+                let (left, right) = (bytes(left), bytes(right));
+                left == right || unpadded(left) == unpadded(right)
+            }),
+            Self::Uuid => pairs.compare_lanes(same, |left, right| UUID.image(left) == UUID.image(right)),
+            Self::Other { equal, .. } => pairs.compare_lanes(same, |left, right| equal.call(&[left, right]) != 0),
+        }
+    }
+}
+
+#[inline]
+fn bytes<'a>(lane: i64) -> &'a [u8] {
+    payload(lane).expect("a prepared key is not toasted")
+}
+
+fn numeric_word(lane: i64, trim_scale: Function) -> i64 {
+    let word = |decimal: Decimal| decimal_word(decimal.units, decimal.scale.into());
+    Decimal::read(lane).map(word).unwrap_or_else(|| {
+        // Without its trailing zeroes the value may fit after all. If not, its bytes are now the same for all equals.
+        let mut arena = Arena::default();
+        let trimmed = trim_scale.call_into(&[lane], &mut arena);
+        Decimal::read(trimmed).map_or_else(|| hashed_word(code::mix(bytes_word(bytes(trimmed)) as u64)), word)
+    })
+}
+
+#[inline]
+fn map_lanes<T: Copy>(lanes: &[T], vector: &Vector, words: &mut Vec<i64>, word: impl Fn(T) -> i64) {
+    match vector.nulls.as_deref() {
+        None => words.extend(lanes.iter().map(|&lane| word(lane))),
+        Some(nulls) => {
+            words.extend(lanes.iter().zip(nulls).map(|(&lane, &null)| if null { NULL_WORD } else { word(lane) }))
+        }
+    }
+}
+
+/// Rows of one key on both sides, to be compared one to one.
+#[derive(Clone, Copy)]
+struct Pairs<'a> {
+    left: &'a Vector,
+    left_rows: &'a [u32],
+    right: &'a Vector,
+    right_rows: &'a [u32],
+}
+
+impl Pairs<'_> {
+    #[inline]
+    fn compare_rows(self, same: &mut [bool], equal: impl Fn(usize, usize) -> bool) {
+        let (left_nulls, right_nulls) = (self.left.nulls.as_deref(), self.right.nulls.as_deref());
+        let is_null = |nulls: Option<&[bool]>, row: usize| nulls.is_some_and(|nulls| nulls[row]);
+        for ((same, &left), &right) in same.iter_mut().zip(self.left_rows).zip(self.right_rows) {
+            let (left, right) = (left as usize, right as usize);
+            *same &= match (is_null(left_nulls, left), is_null(right_nulls, right)) {
+                (false, false) => equal(left, right),
+                (left_is_null, right_is_null) => left_is_null == right_is_null,
+            };
+        }
+    }
+
+    #[inline]
+    fn compare_lanes(self, same: &mut [bool], equal: impl Fn(i64, i64) -> bool) {
+        let (left, right) = (self.left.lanes(), self.right.lanes());
+        self.compare_rows(same, |left_row, right_row| equal(left[left_row], right[right_row]));
+    }
+}
+
+/// Turns the keys of one side's batches into codes, as [`code`] describes them.
+pub struct Encoder {
+    kinds: Vec<KeyKind>,
+    side: Side,
+    words: Vec<Vec<i64>>,
+    arena: Arena,
+}
+
+/// The key code of each row of a batch.
+#[derive(Default)]
+pub struct Codes {
+    pub codes: Vec<u64>,
+    pub all_exact: bool,
+}
+
+impl Encoder {
+    pub fn new(kinds: Vec<KeyKind>, side: Side) -> Self {
+        Self { words: vec![Vec::new(); kinds.len()], kinds, side, arena: Arena::default() }
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.kinds.len()
+    }
+
+    /// Replaces each key with an equal vector that is fit for [`Self::same`] and valid until the next call.
+    pub fn encode(&mut self, keys: &mut [Vector], rows: usize) -> Codes {
+        self.arena.reset();
+        for ((kind, key), words) in self.kinds.iter().zip(keys).zip(&mut self.words) {
+            *key = kind.prepare(key, &mut self.arena);
+            kind.words(self.side, key, words);
+        }
+        let words: Vec<&[i64]> = self.words.iter().map(Vec::as_slice).collect();
+        let mut codes = Vec::new();
+        let all_exact = code::fold(&words, rows, &mut codes);
+        Codes { codes, all_exact }
+    }
+
+    /// For each pair of rows, whether all keys are equal or NULL on both sides.
+    pub fn same<'a>(
+        &self,
+        (left, left_rows): (impl IntoIterator<Item = &'a Vector>, &[u32]),
+        (right, right_rows): (impl IntoIterator<Item = &'a Vector>, &[u32]),
+    ) -> Vec<bool> {
+        let mut same = vec![true; left_rows.len()];
+        for ((kind, left), right) in self.kinds.iter().zip(left).zip(right) {
+            kind.compare(Pairs { left, left_rows, right, right_rows }, &mut same);
+        }
+        same
+    }
+}

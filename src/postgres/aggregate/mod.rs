@@ -1,0 +1,115 @@
+//! Aggregate functions as the catalog defines them.
+
+mod transition;
+
+use std::ffi::{CStr, CString};
+
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use pgrx::pg_sys::{self, Aggref, Datum, ObjectType, Oid, SysCacheIdentifier};
+
+pub use self::transition::{Transition, TransitionStates};
+use super::node::Ptr;
+
+unsafe extern "C-unwind" {
+    fn agg_args_support_sendreceive(call: *mut Aggref) -> bool;
+}
+
+/// Column numbers of `pg_aggregate`, which pgrx does not bind.
+mod column {
+    pub const TRANSITION: i16 = 4;
+    pub const FINAL: i16 = 5;
+    pub const COMBINE: i16 = 6;
+    pub const SERIALIZE: i16 = 7;
+    pub const DESERIALIZE: i16 = 8;
+    pub const FINAL_EXTRA: i16 = 12;
+    pub const INITIAL_VALUE: i16 = 21;
+}
+
+pub struct Definition {
+    call: Ptr<Aggref>,
+    transition: Oid,
+    finalize: Option<Oid>,
+    /// The final function takes a NULL for each argument of the aggregate.
+    final_extra: bool,
+    combine: Option<Oid>,
+    /// The functions that turn an `internal` state into a `bytea` and back.
+    serialization: Option<(Oid, Oid)>,
+    initial_value: Option<CString>,
+}
+
+/// Gives `read` the columns of the catalog row that `oid` names.
+fn with_row<T>(cache: SysCacheIdentifier::Type, oid: Oid, read: impl FnOnce(&dyn Fn(i16) -> Option<Datum>) -> T) -> T {
+    // SAFETY: the row is checked, and stays pinned while it is read.
+    unsafe {
+        let row = pg_sys::SearchSysCache1(cache as i32, oid.into());
+        assert!(!row.is_null(), "cache lookup failed for aggregate {}", oid.to_u32());
+        let result = read(&|column| {
+            let mut is_null = false;
+            let value = pg_sys::SysCacheGetAttr(cache as i32, row, column, &mut is_null);
+            (!is_null).then_some(value)
+        });
+        pg_sys::ReleaseSysCache(row);
+        result
+    }
+}
+
+fn valid_oid(value: Option<Datum>) -> Option<Oid> {
+    value.map(|value| Oid::from(value.value() as u32)).filter(|&oid| oid != Oid::INVALID)
+}
+
+impl Definition {
+    pub fn of(call: Ptr<Aggref>) -> Self {
+        with_row(SysCacheIdentifier::AGGFNOID, call.aggfnoid, |value| Self {
+            call,
+            transition: valid_oid(value(column::TRANSITION)).expect("an aggregate has a transition function"),
+            finalize: valid_oid(value(column::FINAL)),
+            final_extra: value(column::FINAL_EXTRA).is_some_and(|flag| flag.value() != 0),
+            combine: valid_oid(value(column::COMBINE)),
+            serialization: valid_oid(value(column::SERIALIZE)).zip(valid_oid(value(column::DESERIALIZE))),
+            // SAFETY: the column is a `text`.
+            initial_value: value(column::INITIAL_VALUE)
+                .map(|text| unsafe { CStr::from_ptr(pg_sys::text_to_cstring(text.cast_mut_ptr())) }.to_owned()),
+        })
+    }
+
+    /// Whether states made in different processes can be brought together.
+    pub fn is_combinable(&self) -> bool {
+        let travels = match self.serialization {
+            _ if self.call.aggtranstype != pg_sys::INTERNALOID => true,
+            None => false,
+            // SAFETY: a valid node. `array_agg` sends its elements with their type's own functions.
+            Some((serialize, _)) if serialize.to_u32() == pg_sys::F_ARRAY_AGG_SERIALIZE => unsafe {
+                pg_guard_ffi_boundary(|| agg_args_support_sendreceive(self.call.raw()))
+            },
+            Some(_) => true,
+        };
+        self.combine.is_some() && travels
+    }
+
+    /// The user must be allowed to run the aggregate, and its owner the functions that it is made of.
+    pub fn check_permissions(&self, combining: bool) {
+        let aggregate = self.call.aggfnoid;
+        // SAFETY: no precondition.
+        require_execute(aggregate, unsafe { pg_sys::GetUserId() }, ObjectType::OBJECT_AGGREGATE);
+        let owner_column = pg_sys::Anum_pg_proc_proowner as i16;
+        let owner = with_row(SysCacheIdentifier::PROCOID, aggregate, |value| valid_oid(value(owner_column)));
+        let (serialize, deserialize) = self.serialization.unzip();
+        let partial = [self.combine, serialize, deserialize].map(|function| function.filter(|_| combining));
+        for function in [self.finalize, Some(self.transition)].into_iter().chain(partial).flatten() {
+            require_execute(function, owner.expect("a function has an owner"), ObjectType::OBJECT_FUNCTION);
+        }
+    }
+}
+
+fn require_execute(function: Oid, role: Oid, kind: ObjectType::Type) {
+    // SAFETY: these take any OID, and the hook is set only at start-up.
+    unsafe {
+        let verdict = pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, role, pg_sys::ACL_EXECUTE.into());
+        if verdict != pg_sys::AclResult::ACLCHECK_OK {
+            pg_sys::aclcheck_error(verdict, kind, pg_sys::get_func_name(function));
+        }
+        if { pg_sys::object_access_hook }.is_some() {
+            pg_sys::RunFunctionExecuteHook(function);
+        }
+    }
+}
