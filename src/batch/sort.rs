@@ -6,7 +6,7 @@
 use std::cmp::Ordering;
 
 use super::datum::payload;
-use super::decimal::unpack;
+use super::decimal::{pack, unpack};
 use super::kernels::{Domain, Padding, ordered_bits};
 use super::{Arena, Batch, Shared, Values, Vector, concatenate, reserve};
 
@@ -48,8 +48,9 @@ struct Sortable<'a> {
 }
 
 impl<'a> Sortable<'a> {
-    fn new(key: &'a Key, vector: &Vector) -> Self {
-        let lanes = match (vector.values.clone(), key.domain) {
+    fn new(key: &'a Key, vector: &Vector, arena: &mut Arena) -> Self {
+        let values = if key.domain.is_some() { vector.values.clone() } else { pack(vector, arena).values };
+        let lanes = match (values, key.domain) {
             (Values::Decimals(units, _), _) | (Values::Datums(units), Some(Domain::Integer)) => Lanes::Narrow(units),
             (Values::Wide(units, _), _) => Lanes::Wide(units),
             (Values::Datums(lanes), Some(Domain::Float(precision, _))) => {
@@ -59,6 +60,14 @@ impl<'a> Sortable<'a> {
             (Values::Datums(lanes), _) => Lanes::Opaque(lanes),
         };
         Self { key, lanes, nulls: vector.nulls.clone() }
+    }
+
+    /// The key of a batch, followed by that of the only row of `extra`.
+    fn with_extra_row(key: &'a Key, batch: &Batch, extra: &Batch, arena: &mut Arena) -> Self {
+        let column = &batch.columns[key.column];
+        let mut values = if key.domain == Some(Domain::Numeric) { unpack(column) } else { column.clone() };
+        concatenate(&mut values, &extra.columns[key.column], arena);
+        Self::new(key, &values, arena)
     }
 
     #[inline]
@@ -151,13 +160,15 @@ fn sort_values(entries: &mut [Entry], keys: &[Sortable], offset: usize) {
     }
 }
 
-/// The row numbers in order. A NUMERIC key that has no `domain` must be datums.
+/// The row numbers in order.
 pub fn sorted_rows(batch: &Batch, keys: &[Key]) -> Vec<u32> {
     let (mut entries, mut rows) = (Vec::new(), Vec::new());
     reserve(&mut entries, batch.rows);
     reserve(&mut rows, batch.rows);
     entries.extend((0..batch.rows as u32).map(|row| Entry { word: 0, row }));
-    sort(&mut entries, &keys.iter().map(|key| Sortable::new(key, &batch.columns[key.column])).collect::<Vec<_>>());
+    let mut arena = Arena::default();
+    let keys: Vec<_> = keys.iter().map(|key| Sortable::new(key, &batch.columns[key.column], &mut arena)).collect();
+    sort(&mut entries, &keys);
     rows.extend(entries.iter().map(|entry| entry.row));
     rows
 }
@@ -168,12 +179,7 @@ pub fn rows_before(batch: &Batch, bound: &Batch, keys: &[Key]) -> Vec<u32> {
     let (mut before, mut tied) = (Vec::new(), Vec::from_iter(0..bound_row));
     let mut arena = Arena::default();
     for key in keys {
-        let mut values = batch.columns[key.column].clone();
-        if key.domain == Some(Domain::Numeric) {
-            values = unpack(&values);
-        }
-        concatenate(&mut values, &bound.columns[key.column], &mut arena);
-        let sortable = Sortable::new(key, &values);
+        let sortable = Sortable::with_extra_row(key, batch, bound, &mut arena);
         tied.retain(|&row| {
             let ordering = sortable.compare(row, bound_row);
             if ordering.is_lt() {
@@ -186,6 +192,19 @@ pub fn rows_before(batch: &Batch, bound: &Batch, keys: &[Key]) -> Vec<u32> {
         }
     }
     before
+}
+
+/// For each row, in how many leading keys it equals the row before it. The first follows the only row of `before`.
+pub fn shared_prefixes(before: &Batch, batch: &Batch, keys: &[Key]) -> Vec<usize> {
+    let mut shared = vec![0; batch.rows];
+    let mut arena = Arena::default();
+    for (position, key) in keys.iter().enumerate() {
+        let sortable = Sortable::with_extra_row(key, batch, before, &mut arena);
+        for (row, shared) in (0u32..).zip(&mut shared).filter(|(_, shared)| **shared == position) {
+            *shared += usize::from(sortable.compare(row.checked_sub(1).unwrap_or(batch.rows as u32), row).is_eq());
+        }
+    }
+    shared
 }
 
 #[cfg(test)]

@@ -224,4 +224,9 @@ impl Batch {
         let take = |column: &Vector| if column.is_empty() { column.clone() } else { column.take(rows) };
         Self { rows: rows.len(), columns: self.columns.iter().map(take).collect() }
     }
+
+    /// The first `rows` rows, without copying.
+    pub fn prefix(&self, rows: usize) -> Self {
+        Self { rows, columns: self.columns.iter().map(|column| column.prefix(rows)).collect() }
+    }
 }

@@ -3,6 +3,7 @@
 mod aggregate;
 mod append;
 mod channel;
+mod cte;
 mod edge;
 mod expression;
 mod join;
@@ -15,8 +16,10 @@ mod selector;
 mod sort;
 pub mod spec;
 mod spill;
+mod spool;
 pub mod support;
 mod tail;
+mod window;
 
 pub use self::node::custom_scan;
 use self::node::{Node, Operator};
@@ -37,5 +40,7 @@ fn begin(node: Node, spec: Spec) -> Box<dyn Operator> {
         Spec::Project => Box::new(project::Project::begin(node)),
         Spec::Append { first_whole } => Box::new(append::Append::begin(node, first_whole)),
         Spec::Sort(spec) => Box::new(sort::Sort::begin(node, spec)),
+        Spec::Window(spec) => Box::new(window::Window::begin(node, spec)),
+        Spec::Cte(spec) => Box::new(cte::CteScan::begin(node, spec)),
     }
 }

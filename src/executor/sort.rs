@@ -1,11 +1,12 @@
 //! `BatchSort`: sorts in columns while its rows fit in `work_mem`, and hands them to PostgreSQL's sort otherwise.
 
-use pgrx::pg_sys::{self, Oid, TupleDesc};
+use pgrx::pg_sys::{Oid, TupleDesc};
 
-use super::edge::{RowCollector, detoasted, fill_slot, layouts_of};
+use super::edge::{RowCollector, detoasted, fill_slot};
 use super::expression::ordering_domain;
 use super::node::{Input, Node, Operator};
 use super::spec::{SortKey, SortSpec};
+use super::spool::work_mem_bytes;
 use crate::batch::kernels::Domain;
 use crate::batch::sort::{BYTES_PER_ROW, Key, rows_before, sorted_rows};
 use crate::batch::{Arena, BATCH_ROWS, Batch, Layout, Store};
@@ -15,12 +16,10 @@ use crate::postgres::sort::{Comparator, SortColumn, Tuplesort};
 pub struct Sort {
     node: Node,
     input: Input,
-    columns: Vec<SortColumn>,
+    columns: Vec<SortKey>,
     keys: Vec<Key>,
     limit: Option<u64>,
     layouts: Vec<Layout>,
-    /// Whether the order of every key can be found from the forms that a store gives its values.
-    sorts_columns: bool,
     state: State,
     /// How the last sort went, for EXPLAIN ANALYZE.
     report: Option<Report>,
@@ -41,21 +40,10 @@ struct Report {
 impl Sort {
     pub fn begin(node: Node, spec: SortSpec) -> Self {
         let input = node.outer();
-        let column = |key: &SortKey| SortColumn {
-            column: key.column,
-            operator: Oid::from(key.operator),
-            collation: Oid::from(key.collation),
-            nulls_first: key.nulls_first,
-        };
-        let columns: Vec<SortColumn> = spec.keys.iter().map(column).collect();
-        let keys: Vec<Key> = columns.iter().map(key_for).collect();
-        let layouts = layouts_of(input.state().ps_ResultTupleDesc);
-        // PostgreSQL abbreviates a leading key of a type that has no kernel, which only a limit outweighs.
-        let leads = spec.limit.is_some() || keys.first().is_none_or(|key| key.domain.is_some());
-        let sorts_columns =
-            leads && keys.iter().all(|key| key.domain.is_some() || layouts[key.column] != Layout::Numeric);
-        let (limit, state) = (spec.limit.map(|limit| limit.max(1)), State::Unsorted);
-        Self { node, input, columns, keys, limit, layouts, sorts_columns, state, report: None }
+        let keys = spec.keys.iter().map(key_for).collect();
+        let layouts = input.layouts();
+        let (columns, limit, state) = (spec.keys, spec.limit.map(|limit| limit.max(1)), State::Unsorted);
+        Self { node, input, columns, keys, limit, layouts, state, report: None }
     }
 
     fn descriptor(&self) -> TupleDesc {
@@ -64,20 +52,18 @@ impl Sort {
 
     fn sort(&mut self) -> State {
         let mut store = Store::new(&self.layouts);
-        if !self.sorts_columns {
+        // PostgreSQL abbreviates a leading key of a type that has no kernel, which only a limit outweighs.
+        if self.limit.is_none() && self.keys.first().is_some_and(|key| key.domain.is_none()) {
             return self.delegate(store);
         }
-        // SAFETY: a setting, which only this thread changes.
-        let budget = unsafe { pg_sys::work_mem } as usize * 1024;
+        let budget = work_mem_bytes();
         let limit = self.limit.map_or(usize::MAX, |limit| limit as usize);
         // The last of the best `limit` rows so far. It points into the store.
         let mut bound = None;
         let (mut peak, mut plain_keys) = (0, Arena::default());
         while let Some(mut batch) = self.input.next() {
             plain_keys.reset();
-            for key in self.keys.iter().filter(|key| matches!(key.domain, Some(Domain::Text(_)))) {
-                batch.columns[key.column] = detoasted(&batch.columns[key.column], &mut plain_keys);
-            }
+            make_comparable(&mut batch, &self.keys, &mut plain_keys);
             if let Some(bound) = &bound {
                 batch = batch.take(&rows_before(&batch, bound, &self.keys));
             }
@@ -101,7 +87,14 @@ impl Sort {
 
     /// Gives the rows so far, and the rest of the input, to PostgreSQL's sort.
     fn delegate(&mut self, store: Store) -> State {
-        let mut sort = Tuplesort::begin(self.descriptor(), &self.columns, self.limit);
+        let column = |key: &SortKey| SortColumn {
+            column: key.column,
+            operator: key.operator.into(),
+            collation: key.collation.into(),
+            nulls_first: key.nulls_first,
+        };
+        let mut sort =
+            Tuplesort::begin(self.descriptor(), &Vec::from_iter(self.columns.iter().map(column)), self.limit);
         let mut arena = Arena::default();
         let mut put = |batch: Batch| {
             for row in 0..batch.rows {
@@ -126,11 +119,35 @@ impl Sort {
     }
 }
 
-fn key_for(column: &SortColumn) -> Key {
-    let comparator = Comparator::new(column.operator, column.collation);
+/// Detoasts the keys that are compared by their bytes.
+pub fn make_comparable(batch: &mut Batch, keys: &[Key], arena: &mut Arena) {
+    for key in keys.iter().filter(|key| matches!(key.domain, Some(Domain::Text(_)))) {
+        batch.columns[key.column] = detoasted(&batch.columns[key.column], arena);
+    }
+}
+
+/// The node's row starts with its input's.
+pub fn explain_keys(explain: &mut Explain, label: &str, node: Node, keys: &[Key]) {
+    let row = node.row();
+    let describe = |key: &Key| {
+        let order = match (key.descending, key.nulls_first) {
+            (false, false) => "",
+            (false, true) => " NULLS FIRST",
+            (true, true) => " DESC",
+            (true, false) => " DESC NULLS LAST",
+        };
+        [explain.deparse(row[key.column]), order.into()].concat()
+    };
+    let keys: Vec<_> = keys.iter().map(describe).collect();
+    explain.list(label, keys);
+}
+
+pub fn key_for(column: &SortKey) -> Key {
+    let (operator, collation) = (Oid::from(column.operator), Oid::from(column.collation));
+    let comparator = Comparator::new(operator, collation);
     Key {
         column: column.column,
-        domain: ordering_domain(column.operator, column.collation, comparator.is_descending()),
+        domain: ordering_domain(operator, collation, comparator.is_descending()),
         descending: comparator.is_descending(),
         nulls_first: column.nulls_first,
         compare: Box::new(move |a, b| comparator.compare(a, b)),
@@ -170,18 +187,7 @@ impl Operator for Sort {
     }
 
     fn explain(&self, explain: &mut Explain) {
-        let row = self.node.row();
-        let describe = |key: &Key| {
-            let order = match (key.descending, key.nulls_first) {
-                (false, false) => "",
-                (false, true) => " NULLS FIRST",
-                (true, true) => " DESC",
-                (true, false) => " DESC NULLS LAST",
-            };
-            [explain.deparse(row[key.column]), order.into()].concat()
-        };
-        let keys: Vec<_> = self.keys.iter().map(describe).collect();
-        explain.list("Sort Key", keys);
+        explain_keys(explain, "Sort Key", self.node, &self.keys);
         if let Some(Report { method, space }) = self.report.as_ref().filter(|_| explain.analyze()) {
             explain.text("Sort Method", method);
             space.inspect(|&(place, kilobytes)| explain.integer(&format!("{place} Usage"), Some(c"kB"), kilobytes));

@@ -39,6 +39,10 @@ pub enum Spec {
     Aggregate(AggregateSpec),
     /// `BatchSort`. Its row is its input's, unchanged.
     Sort(SortSpec),
+    /// `BatchWindow`. Its row is its input's, then a `FuncExpr` over `OUTER_VAR` for each window function.
+    Window(WindowSpec),
+    /// `BatchCteScan`. It has no input; its row is that of the CTE's plan.
+    Cte(CteSpec),
 }
 
 /// A `parallel_aware` scan divides its pages among the processes. Any other reads them all, in order.
@@ -165,4 +169,30 @@ pub struct SortKey {
     pub operator: RawOid,
     pub collation: RawOid,
     pub nulls_first: bool,
+}
+
+/// The input is sorted so that the rows of a partition, and the peers within it, are adjacent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WindowSpec {
+    pub partition: Vec<SortKey>,
+    pub order: Vec<SortKey>,
+    pub frame_end: FrameEnd,
+}
+
+/// The last row of a frame that starts with its partition.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum FrameEnd {
+    Row,
+    LastPeer,
+    Partition,
+}
+
+/// Stands for a `CteScan`, with the same InitPlan and parameters. A CTE's readers are all of one kind.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CteSpec {
+    /// In the server's encoding.
+    pub name: Vec<u8>,
+    pub plan_id: i32,
+    /// The `cteParam`, through which the readers find each other.
+    pub channel: ChannelId,
 }

@@ -51,6 +51,15 @@ impl Explain {
         unsafe { pg_sys::ExplainPropertyUInteger(terminated(label).as_ptr(), unit, value, self.state.raw()) }
     }
 
+    /// Under ANALYZE, the most bytes held in memory and all bytes written to temporary files.
+    pub fn usage(&mut self, memory: u64, disk: u64) {
+        for (label, bytes) in [("Peak Memory Usage", memory), ("Disk Usage", disk)] {
+            if self.analyze() && (bytes > 0 || !self.is_text()) {
+                self.integer(label, Some(c"kB"), bytes.div_ceil(1024));
+            }
+        }
+    }
+
     /// Shows nothing for an empty list.
     pub fn list(&mut self, label: &str, items: impl IntoIterator<Item = impl AsRef<[u8]>>) {
         let items: Vec<CString> = items.into_iter().map(terminated).collect();

@@ -9,7 +9,7 @@ use super::node::Ptr;
 const SEEK_SET: i32 = 0;
 const READ_ONLY: i32 = 0;
 
-/// It is written from start to end and then read. Close it unless there was an error.
+/// Close it unless there was an error.
 pub struct TempFile {
     file: *mut BufFile,
     length: u64,
@@ -39,6 +39,7 @@ impl TempFile {
 
     /// Returns the offset of the bytes.
     pub fn append(&mut self, bytes: &[u8]) -> u64 {
+        self.seek(self.length);
         // SAFETY: an open file and a readable buffer.
         unsafe { pg_sys::BufFileWrite(self.file, bytes.as_ptr().cast(), bytes.len()) };
         self.length += bytes.len() as u64;
@@ -46,12 +47,16 @@ impl TempFile {
     }
 
     pub fn read(&self, offset: u64, bytes: &mut [u8]) {
+        self.seek(offset);
         // SAFETY: an open file and a writable buffer.
-        unsafe {
-            let failed = pg_sys::BufFileSeek(self.file, 0, offset as _, SEEK_SET) != 0;
-            assert!(!failed, "could not seek in a temporary file");
-            pg_sys::BufFileReadExact(self.file, bytes.as_mut_ptr().cast(), bytes.len());
-        }
+        unsafe { pg_sys::BufFileReadExact(self.file, bytes.as_mut_ptr().cast(), bytes.len()) };
+    }
+
+    /// Costs nothing within the file's buffer.
+    fn seek(&self, offset: u64) {
+        // SAFETY: an open file.
+        let failed = unsafe { pg_sys::BufFileSeek(self.file, 0, offset as _, SEEK_SET) } != 0;
+        assert!(!failed, "could not seek in a temporary file");
     }
 
     pub fn close(self) {

@@ -1,7 +1,7 @@
 //! `BatchAggregate`.
 
 mod groups;
-mod native;
+pub mod native;
 mod program;
 mod sets;
 mod tables;

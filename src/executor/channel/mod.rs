@@ -18,6 +18,10 @@ use crate::postgres::owned::give_to_context;
 
 /// The channel in a parameter slot, made by whichever of its two ends begins first.
 fn open<T: Default + 'static>(node: Node, id: ChannelId) -> Rc<T> {
+    open_with(node, id, T::default)
+}
+
+pub fn open_with<T: 'static>(node: Node, id: ChannelId, make: impl FnOnce() -> T) -> Rc<T> {
     let estate = node.estate();
     // SAFETY: the plan reserves the slot, which starts as zero, and only this function uses it.
     unsafe {
@@ -25,7 +29,7 @@ fn open<T: Default + 'static>(node: Node, id: ChannelId) -> Rc<T> {
         assert!((0..slots).contains(&id), "a channel is one of the plan's parameter slots");
         let slot = &mut (*estate.es_param_exec_vals.add(id as usize)).value;
         if slot.is_null() {
-            let channel: Rc<dyn Any> = Rc::new(T::default());
+            let channel: Rc<dyn Any> = Rc::new(make());
             *slot = Datum::from(give_to_context(estate.es_query_cxt, channel).as_ptr());
         }
         Rc::clone(&*slot.cast_mut_ptr::<Rc<dyn Any>>()).downcast().expect("both ends agree on a channel's kind")

@@ -36,6 +36,8 @@ static APPEND: Methods<CustomScanMethods> = named(c"BatchAppend");
 static HASH_JOIN: Methods<CustomScanMethods> = named(c"BatchHashJoin");
 static AGGREGATE: Methods<CustomScanMethods> = named(c"BatchAggregate");
 static SORT: Methods<CustomScanMethods> = named(c"BatchSort");
+static WINDOW: Methods<CustomScanMethods> = named(c"BatchWindow");
+static CTE_SCAN: Methods<CustomScanMethods> = named(c"BatchCteScan");
 
 static EXECUTION: Methods<CustomExecMethods> = Methods(CustomExecMethods {
     CustomName: c"pg_cascades".as_ptr(),
@@ -55,7 +57,8 @@ static EXECUTION: Methods<CustomExecMethods> = Methods(CustomExecMethods {
 
 /// Makes the nodes known by name, so that parallel workers can read plans that hold them.
 pub fn register() {
-    for methods in [&TABLE_SCAN, &DYNAMIC_TABLE_SCAN, &SELECTOR, &PROJECT, &APPEND, &HASH_JOIN, &AGGREGATE, &SORT] {
+    let scans = [&TABLE_SCAN, &DYNAMIC_TABLE_SCAN, &CTE_SCAN];
+    for methods in scans.into_iter().chain([&SELECTOR, &PROJECT, &APPEND, &HASH_JOIN, &AGGREGATE, &SORT, &WINDOW]) {
         // SAFETY: the table is static.
         unsafe { pg_sys::RegisterCustomScanMethods(&methods.0) }
     }
@@ -72,6 +75,8 @@ pub fn custom_scan(spec: &Spec) -> Ptr<CustomScan> {
         Spec::HashJoin(_) => &HASH_JOIN,
         Spec::Aggregate(_) => &AGGREGATE,
         Spec::Sort(_) => &SORT,
+        Spec::Window(_) => &WINDOW,
+        Spec::Cte(_) => &CTE_SCAN,
     };
     let json = serde_json::to_vec(spec).expect("plan data is plain data");
     let json = CString::new(json).expect("JSON holds no zero byte");

@@ -27,7 +27,10 @@ impl Input {
         let flags = parent.flags & !((pg_sys::EXEC_FLAG_BACKWARD | pg_sys::EXEC_FLAG_MARK) as i32);
         // SAFETY: a child of the parent's plan, or null; its state lives as long as the parent's.
         let state = unsafe { Ptr::new(pg_sys::ExecInitNode(plan, parent.estate().raw(), flags)) };
-        let state = state.expect("the plan has the input that its node reads");
+        Self::of_state(parent, state.expect("the plan has the input that its node reads"))
+    }
+
+    pub(super) fn of_state(parent: Node, state: Ptr<PlanState>) -> Self {
         let source = match Running::of(state) {
             Some(mut child) => {
                 child.operator().serve_batches();

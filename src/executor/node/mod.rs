@@ -137,6 +137,15 @@ impl Node {
         input
     }
 
+    /// Reads one of the statement's subplans, which the executor has initialized before any node that refers to it.
+    pub fn subplan(self, plan_id: i32) -> Input {
+        // SAFETY: a list of plan states, some of which may be null.
+        let state = unsafe {
+            list::pointers(self.estate().es_subplanstates).nth(plan_id as usize - 1).and_then(|s| Ptr::new(s))
+        };
+        Input::of_state(self, state.expect("a subplan comes before its readers"))
+    }
+
     /// Initializes `custom_plans`. Call it once.
     pub fn members(mut self) -> Vec<Input> {
         // SAFETY: `custom_plans` is a list of plans.

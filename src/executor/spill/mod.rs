@@ -63,13 +63,7 @@ impl Workspace {
 
     /// Shows what this process used.
     pub fn explain(&self, explain: &mut Explain) {
-        let (peak, written) = (self.peak.get() as u64, self.written.get());
-        if explain.analyze() && (peak > 0 || !explain.is_text()) {
-            explain.integer("Peak Memory Usage", Some(c"kB"), peak.div_ceil(1024));
-        }
-        if explain.analyze() && (written > 0 || !explain.is_text()) {
-            explain.integer("Disk Usage", Some(c"kB"), written.div_ceil(1024));
-        }
+        explain.usage(self.peak.get() as u64, self.written.get());
     }
 }
 

@@ -1,0 +1,98 @@
+//! Batches kept for later, in memory up to `work_mem` and then in a temporary file.
+
+use std::rc::Rc;
+
+use crate::batch::{Arena, Batch, Layout, Store, reserve, resize, wire};
+use crate::postgres::explain::Explain;
+use crate::postgres::temp_file::TempFile;
+
+/// What a batch in memory takes beyond its values, for each column.
+const COLUMN_OVERHEAD: usize = 256;
+
+pub fn work_mem_bytes() -> usize {
+    // SAFETY: a setting, which only this thread changes.
+    unsafe { pgrx::pg_sys::work_mem as usize * 1024 }
+}
+
+enum Chunk {
+    InMemory(Rc<Store>),
+    InFile { offset: u64, length: usize },
+}
+
+/// Clear it at the end, unless there was an error.
+pub struct Spool {
+    layouts: Vec<Layout>,
+    chunks: Vec<Chunk>,
+    file: Option<TempFile>,
+    memory: usize,
+    peak_memory: usize,
+    written: usize,
+}
+
+impl Spool {
+    pub fn new(layouts: Vec<Layout>) -> Self {
+        Self { layouts, chunks: Vec::new(), file: None, memory: 0, peak_memory: 0, written: 0 }
+    }
+
+    pub fn push(&mut self, batch: &Batch) {
+        if batch.rows == 0 {
+            return;
+        }
+        reserve(&mut self.chunks, 1);
+        if self.memory < work_mem_bytes() {
+            let mut store = Store::new(&self.layouts);
+            store.append(batch);
+            self.memory += store.memory() + (self.layouts.len() + 1) * COLUMN_OVERHEAD;
+            self.peak_memory = self.peak_memory.max(self.memory);
+            self.chunks.push(Chunk::InMemory(Rc::new(store)));
+        } else {
+            let mut bytes = Vec::new();
+            wire::write(batch, &self.layouts, &mut bytes);
+            self.written += bytes.len();
+            let offset = self.file.get_or_insert_with(TempFile::private).append(&bytes);
+            self.chunks.push(Chunk::InFile { offset, length: bytes.len() });
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.chunks.clear();
+        self.memory = 0;
+        if let Some(file) = self.file.take() {
+            file.close();
+        }
+    }
+
+    pub fn explain(&self, explain: &mut Explain) {
+        explain.usage(self.peak_memory as u64, self.written as u64);
+    }
+}
+
+/// One reader's place in a spool, which may still grow.
+#[derive(Default)]
+pub struct Cursor {
+    position: usize,
+    /// These two keep the last batch alive, even if the spool is cleared.
+    held: Option<Rc<Store>>,
+    arena: Arena,
+}
+
+impl Cursor {
+    pub fn next(&mut self, spool: &Spool) -> Option<Batch> {
+        let chunk = spool.chunks.get(self.position)?;
+        self.position += 1;
+        match *chunk {
+            Chunk::InMemory(ref store) => Some(self.held.insert(Rc::clone(store)).batch()),
+            Chunk::InFile { offset, length } => {
+                let mut bytes = Vec::new();
+                resize(&mut bytes, length, 0);
+                spool.file.as_ref()?.read(offset, &mut bytes);
+                self.arena.reset();
+                Some(wire::read(&mut &bytes[..], &spool.layouts, &mut self.arena))
+            }
+        }
+    }
+
+    pub fn rewind(&mut self) {
+        self.position = 0;
+    }
+}
