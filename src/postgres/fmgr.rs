@@ -1,5 +1,7 @@
 //! Calls of single functions by OID, for values that have no faster path.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Datum, FmgrInfo, FunctionCallInfoBaseData, MemoryContext, NullableDatum, Oid};
 
@@ -8,6 +10,16 @@ use crate::batch::{Arena, Layout};
 
 pub fn argument(value: Option<i64>) -> NullableDatum {
     NullableDatum { value: Datum::from(value.unwrap_or(0)), isnull: value.is_none() }
+}
+
+/// `pg_guard_ffi_boundary` for work that may also panic, which must not unwind through that function.
+///
+/// # Safety
+/// `work` owns nothing that needs `Drop` while it calls PostgreSQL unguarded, since an error jumps over it.
+pub unsafe fn guarded<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: passed on to the caller.
+    unsafe { pg_guard_ffi_boundary(|| catch_unwind(AssertUnwindSafe(work))) }
+        .unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// A function with room for its arguments, in the memory context that was current when it was made.
@@ -50,7 +62,7 @@ impl Frame {
     /// Calls the function, unless it is strict and an argument is NULL.
     ///
     /// # Safety
-    /// The arguments have the function's types, and the caller is inside `pg_guard_ffi_boundary`.
+    /// The arguments have the function's types, and the caller is inside [`guarded`].
     pub unsafe fn invoke(mut self) -> Option<i64> {
         if self.is_strict() && self.arguments().iter().any(|argument| argument.isnull) {
             return None;
@@ -83,7 +95,7 @@ impl Scratch {
         // SAFETY: a live context. After an error, PostgreSQL's handlers choose the current one.
         unsafe {
             let outer = std::mem::replace(&mut *(&raw mut pg_sys::CurrentMemoryContext), self.0);
-            let result = pg_guard_ffi_boundary(work);
+            let result = guarded(work);
             pg_sys::CurrentMemoryContext = outer;
             if !(*self.0).isReset {
                 pg_sys::MemoryContextReset(self.0);
