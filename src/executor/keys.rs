@@ -6,7 +6,7 @@ use super::edge::detoasted;
 use crate::batch::datum::{payload, unpadded};
 use crate::batch::decimal::{Decimal, datum_at, unpack};
 use crate::batch::hash::code::{self, NULL_WORD, bytes_word, decimal_word, float_word, hashed_word, integer_word};
-use crate::batch::kernels::{Precision, ordered_bits};
+use crate::batch::kernels::{Precision, ordered_bits, vectorized};
 use crate::batch::{Arena, Layout, Values, Vector};
 use crate::postgres::collation::Collation;
 use crate::postgres::fmgr::Function;
@@ -85,7 +85,10 @@ impl KeyKind {
     fn words(&self, side: Side, vector: &Vector, words: &mut Vec<i64>) {
         words.clear();
         match (self, &vector.values) {
-            (Self::Integer, _) => map_lanes(vector.lanes(), vector, words, integer_word),
+            (Self::Integer, _) => vectorized(
+                #[inline(always)]
+                || map_lanes(vector.lanes(), vector, words, integer_word),
+            ),
             (Self::Float(precisions), _) => {
                 map_lanes(vector.lanes(), vector, words, |lane| float_word(precisions[side as usize].read(lane)));
             }
@@ -150,7 +153,7 @@ fn numeric_word(lane: i64, trim_scale: Function) -> i64 {
     })
 }
 
-#[inline]
+#[inline(always)]
 fn map_lanes<T: Copy>(lanes: &[T], vector: &Vector, words: &mut Vec<i64>, word: impl Fn(T) -> i64) {
     match vector.nulls.as_deref() {
         None => words.extend(lanes.iter().map(|&lane| word(lane))),

@@ -94,7 +94,8 @@ impl Scratch {
     pub unsafe fn run<T>(self, work: impl FnOnce() -> T) -> T {
         // SAFETY: a live context. After an error, PostgreSQL's handlers choose the current one.
         unsafe {
-            let outer = std::mem::replace(&mut *(&raw mut pg_sys::CurrentMemoryContext), self.0);
+            let outer = pg_sys::CurrentMemoryContext;
+            self.resume();
             let result = guarded(work);
             pg_sys::CurrentMemoryContext = outer;
             if !(*self.0).isReset {

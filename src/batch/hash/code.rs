@@ -6,6 +6,8 @@
 
 use std::hash::BuildHasher;
 
+use crate::batch::kernels::vectorized;
+
 /// The word of NULL.
 pub const NULL_WORD: i64 = i64::MIN;
 
@@ -105,14 +107,20 @@ pub fn fold(keys: &[&[i64]], rows: usize, codes: &mut Vec<u64>) -> bool {
     codes.clear();
     codes.resize(rows, NULL_CODE);
     let bits = EXACT_BITS / keys.len().max(1);
-    let mut any_overflow = 0;
-    for words in keys {
-        for (code, &word) in codes.iter_mut().zip(*words) {
-            let (field, overflow) = field(word, bits);
-            *code = (*code << bits & !INEXACT) | (*code & INEXACT) | field | overflow;
-            any_overflow |= overflow;
-        }
-    }
+    let any_overflow = vectorized(
+        #[inline(always)]
+        || {
+            let mut any_overflow = 0;
+            for words in keys {
+                for (code, &word) in codes.iter_mut().zip(*words) {
+                    let (field, overflow) = field(word, bits);
+                    *code = *code << bits | (*code & INEXACT) | field | overflow;
+                    any_overflow |= overflow;
+                }
+            }
+            any_overflow
+        },
+    );
     if any_overflow != 0 {
         for (row, code) in codes.iter_mut().enumerate().filter(|(_, code)| !is_exact(**code)) {
             *code = keys.iter().fold(0, |hash, words| mix(hash ^ words[row] as u64)) | INEXACT;

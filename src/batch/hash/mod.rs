@@ -3,4 +3,4 @@
 pub mod code;
 mod table;
 
-pub use table::{ABSENT, CodeTable};
+pub use table::{ABSENT, Bounds, CodeTable, bounds};

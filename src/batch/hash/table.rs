@@ -1,6 +1,7 @@
 //! A map from key codes to 32-bit ids: an array while the codes lie close together, a hash table otherwise.
 
-use super::code::{NULL_CODE, mix};
+use super::code::{NULL_CODE, is_exact, mix};
+use crate::batch::kernels::vectorized;
 use crate::batch::resize;
 
 /// The id of a code that is not in the table.
@@ -97,22 +98,25 @@ impl CodeTable {
     fn reserve(&mut self, codes: &[u64]) {
         let count = self.len + codes.len();
         let (low, high) = match &self.layout {
-            Layout::Hashed(slots) if count * 5 <= slots.len() * 3 => return,
+            Layout::Hashed(slots) if slots_for(count) <= slots.len() => return,
             Layout::Hashed(slots) => {
                 bounds(slots.iter().filter(|slot| slot.id != ABSENT).map(|slot| slot.code).chain(codes.iter().copied()))
             }
             Layout::Array { first, cells, .. } => {
                 let covers = |code: u64| (code.wrapping_sub(*first) < cells.len() as u64) | (code == NULL_CODE);
-                if codes.iter().fold(true, |all, &code| all & covers(code)) {
+                if vectorized(
+                    #[inline(always)]
+                    || codes.iter().map(|&code| u64::from(!covers(code))).sum::<u64>(),
+                ) == 0
+                {
                     return;
                 }
                 let ends = [*first, first + (cells.len() as u64).saturating_sub(1)];
                 bounds(codes.iter().copied().chain(ends))
             }
         };
-        let affordable = count as u64 * CELLS_PER_CODE + self.spare_cells.min(count as u64 * SPARE_CELLS_PER_CODE);
-        if high.saturating_sub(low) >= affordable || high > i64::MAX as u64 {
-            let slots = (count * 5).div_ceil(3).next_power_of_two();
+        if !self.suits_array(count, (low, high)) {
+            let slots = slots_for(count);
             self.move_to(Layout::Hashed(filled(slots, Slot { code: NULL_CODE, id: ABSENT })));
             return;
         }
@@ -127,6 +131,19 @@ impl CodeTable {
                 let cells = filled((high + 1 - first) as usize, ABSENT);
                 self.move_to(Layout::Array { first, cells, null_id: ABSENT });
             }
+        }
+    }
+
+    fn suits_array(&self, count: usize, (low, high): Bounds) -> bool {
+        let affordable = count as u64 * CELLS_PER_CODE + self.spare_cells.min(count as u64 * SPARE_CELLS_PER_CODE);
+        high.saturating_sub(low) < affordable && is_exact(high)
+    }
+
+    /// What an empty table takes when it is given this many codes at once.
+    pub fn memory_for(&self, count: usize, (low, high): Bounds) -> usize {
+        match self.suits_array(count, (low, high)) {
+            true => high.saturating_sub(low) as usize * size_of::<u32>(),
+            false => slots_for(count) * size_of::<Slot>(),
         }
     }
 
@@ -158,8 +175,16 @@ impl Layout {
     }
 }
 
-/// The least and the greatest code other than that of NULL.
-fn bounds(codes: impl Iterator<Item = u64>) -> (u64, u64) {
+/// A small table is kept emptier, so that most searches end at the first slot.
+fn slots_for(count: usize) -> usize {
+    const SMALL_SLOTS: usize = 1 << 13;
+    (count * 5).div_ceil(3).max(SMALL_SLOTS.min(count * 4)).next_power_of_two()
+}
+
+/// The least and the greatest of some codes, other than that of NULL.
+pub type Bounds = (u64, u64);
+
+pub fn bounds(codes: impl Iterator<Item = u64>) -> Bounds {
     codes.filter(|&code| code != NULL_CODE).fold((u64::MAX, 0), |(low, high), code| (low.min(code), high.max(code)))
 }
 

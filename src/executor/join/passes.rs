@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use super::input::KeyedInput;
 use super::matcher::Matcher;
-use super::table::{BYTES_PER_ROW, BuildTable};
+use super::table::{BuildTable, overhead};
 use crate::batch::{Batch, reserve};
 use crate::executor::spill::{PARTITIONS, Piece, Reader, Scatter, Workspace, Writer};
 
@@ -116,8 +116,7 @@ impl Passes {
             {
                 continue;
             }
-            let memory =
-                partition.build.iter().map(Piece::bytes).sum::<usize>() + rows_of(&partition.build) * BYTES_PER_ROW;
+            let memory = partition.build.iter().map(Piece::bytes).sum::<usize>() + overhead(rows_of(&partition.build));
             // A second block costs less than writing both inputs again.
             let Some(level) = partition.level.filter(|_| memory > 2 * self.workspace.limit) else {
                 self.current = partition;

@@ -1,15 +1,23 @@
 //! The build rows that are in memory.
 
-use crate::batch::hash::{ABSENT, CodeTable};
+use crate::batch::hash::{ABSENT, Bounds, CodeTable, bounds};
 use crate::batch::{Batch, Layout, Store, reserve, resize};
 
-/// What a row costs besides its columns: its code, its link, its mark and its place in the table.
-pub const BYTES_PER_ROW: usize = 8 + 4 + 1 + CodeTable::BYTES_PER_CODE;
+/// What a row costs besides its columns: its code, its link and its mark.
+const BYTES_PER_ROW: usize = 8 + 4 + 1;
+
+/// Roughly what rows need in a table besides their columns, when nothing is known of their codes.
+pub fn overhead(rows: usize) -> usize {
+    rows * (BYTES_PER_ROW + CodeTable::BYTES_PER_CODE)
+}
+
+const NO_BOUNDS: Bounds = (u64::MAX, 0);
 
 pub struct BuildTable {
     pub store: Store,
     /// The code of each row, until the rows are linked.
     pub codes: Vec<u64>,
+    bounds: Bounds,
     /// The first row with each code.
     pub heads: CodeTable,
     /// The next row with the same code, or [`ABSENT`]. Empty if no two rows have the same code.
@@ -21,7 +29,14 @@ pub struct BuildTable {
 impl BuildTable {
     pub fn new(layouts: &[Layout], memory_limit: usize) -> Self {
         let (codes, links, matched) = Default::default();
-        Self { store: Store::new(layouts), codes, heads: CodeTable::new(memory_limit), links, matched }
+        Self {
+            store: Store::new(layouts),
+            codes,
+            bounds: NO_BOUNDS,
+            heads: CodeTable::new(memory_limit),
+            links,
+            matched,
+        }
     }
 
     pub fn append(&mut self, batch: &Batch, codes: &[u64]) {
@@ -29,6 +44,8 @@ impl BuildTable {
         self.store.append(batch);
         reserve(&mut self.codes, codes.len());
         self.codes.extend_from_slice(codes);
+        let (low, high) = bounds(codes.iter().copied());
+        self.bounds = (low.min(self.bounds.0), high.max(self.bounds.1));
     }
 
     /// Makes the rows findable, except those with a NULL in one of the `strict` columns.
@@ -61,12 +78,14 @@ impl BuildTable {
     }
 
     pub fn memory(&self) -> usize {
-        self.store.memory() + self.store.rows() * BYTES_PER_ROW
+        let rows = self.store.rows();
+        self.store.memory() + rows * BYTES_PER_ROW + self.heads.memory_for(rows, self.bounds)
     }
 
     pub fn clear(&mut self) {
         self.store.clear();
         self.heads.clear();
+        self.bounds = NO_BOUNDS;
         (self.codes, self.links, self.matched) = Default::default();
     }
 }
