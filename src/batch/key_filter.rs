@@ -1,5 +1,6 @@
 //! A compact superset of a join's build keys, against which a scan tests its rows.
 
+use super::kernels::{positions, vectorized};
 use super::reserve;
 
 /// A bitmap this small is always preferred to a Bloom filter: it is exact, and stays in the processor's cache.
@@ -70,14 +71,14 @@ impl KeyFilter {
         let (least, span) = (self.least, self.greatest.wrapping_sub(self.least) as u64);
         let mask = self.words.len() - 1;
         let words = &self.words[..=mask];
-        let (mut selected, mut count) = (vec![0; keys.len()], 0);
-        for (position, &key) in keys.iter().enumerate() {
+        let passes = move |key: i64| {
             let (word, bits) = place(key);
-            selected[count] = position as u32;
-            count += usize::from((key.wrapping_sub(least) as u64 <= span) & (words[word & mask] & bits == bits));
-        }
-        selected.truncate(count);
-        selected
+            (key.wrapping_sub(least) as u64 <= span) & (!words[word & mask] & bits == 0)
+        };
+        vectorized(
+            #[inline(always)]
+            move || positions(keys.iter().enumerate().map(move |(position, &key)| (position as u32, passes(key)))),
+        )
     }
 }
 

@@ -1,15 +1,19 @@
 //! The loops that kernels share. They have no branches, so that the compiler vectorizes them.
 
-/// Runs `work` compiled for AVX2 where the processor has it, as far as `work` is inlined here.
+/// Runs `work` compiled for AVX2 and its bit instructions where the processor has them, as far as `work` is inlined here.
 #[inline(always)]
 pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
-    if std::arch::is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
+    if std::arch::is_x86_feature_detected!("avx2")
+        && std::arch::is_x86_feature_detected!("bmi1")
+        && std::arch::is_x86_feature_detected!("bmi2")
+        && std::arch::is_x86_feature_detected!("popcnt")
+    {
+        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
         fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
-        // SAFETY: the processor has the feature.
+        // SAFETY: the processor has the features.
         return unsafe { with_avx2(work) };
     }
     work()

@@ -1,9 +1,12 @@
 //! Reads heap tables a few pages at a time, and their tuples a column at a time.
 
+mod buffers;
+mod numeric;
 mod pages;
 mod table;
 mod tuples;
 
-pub use self::pages::{BlockCursor, PageReader, Reach};
+pub use self::buffers::BlockCursor;
+pub use self::pages::{PageReader, Reach};
 pub use self::table::Table;
 pub use self::tuples::Tuples;

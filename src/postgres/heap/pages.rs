@@ -1,27 +1,24 @@
-//! Pins a table's pages and finds the tuples on them that a snapshot sees.
+//! Finds the tuples of a table's pages that a snapshot sees.
 
-use std::ffi::{c_int, c_void};
-use std::ptr::null_mut;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::ffi::c_int;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{
-    self, BlockNumber, Buffer, BufferAccessStrategy, BufferAccessStrategyType, EState, ForkNumber, HeapTupleData,
-    HeapTupleHeaderData, ItemPointerData, PageHeaderData, ReadStream, Relation, Snapshot, SnapshotType,
+    self, BlockNumber, Buffer, EState, HeapTupleData, HeapTupleHeaderData, ItemPointerData, PageHeaderData, Relation,
+    Snapshot, SnapshotType,
 };
 
+use super::buffers::{BlockCursor, BufferGetBlockNumber, Buffers};
 use super::table::Table;
 use super::tuples::Tuples;
 use crate::batch::BATCH_ROWS;
+use crate::batch::kernels::vectorized;
 use crate::postgres::node::Ptr;
 
 // These are called for every page or tuple, inside one guard for them all.
 unsafe extern "C-unwind" {
-    fn read_stream_next_buffer(stream: *mut ReadStream, data: *mut *mut c_void) -> Buffer;
     fn ReleaseBuffer(buffer: Buffer);
     fn LockBuffer(buffer: Buffer, mode: c_int);
-    fn BufferGetBlockNumber(buffer: Buffer) -> BlockNumber;
     fn heap_page_prune_opt(table: Relation, buffer: Buffer);
     fn HeapTupleSatisfiesVisibility(tuple: *mut HeapTupleData, snapshot: Snapshot, buffer: Buffer) -> bool;
     fn CheckForSerializableConflictOutNeeded(table: Relation, snapshot: Snapshot) -> bool;
@@ -37,54 +34,6 @@ unsafe extern "C-unwind" {
 
 const PAGE_BYTES: usize = pg_sys::BLCKSZ as usize;
 const CACHE_LINE: usize = 64;
-const NO_BUFFER: Buffer = 0;
-const NO_BLOCK: BlockNumber = BlockNumber::MAX;
-
-/// Hands out one table's blocks to the processes that share its scan.
-pub struct BlockCursor {
-    next: AtomicU64,
-    /// One more than the table's size, once a process has measured it. Any size measured after the snapshot was
-    /// taken covers every tuple that the snapshot sees.
-    limit: AtomicU32,
-}
-
-impl BlockCursor {
-    /// No process may be using it.
-    pub fn restart(&self) {
-        self.next.store(0, Relaxed);
-        self.limit.store(0, Relaxed);
-    }
-
-    /// Whether every block has been handed out.
-    pub fn is_spent(&self) -> bool {
-        self.limit.load(Relaxed).checked_sub(1).is_some_and(|size| self.next.load(Relaxed) >= size.into())
-    }
-
-    /// Long runs keep reads sequential, and short ones near the end let the processes finish together.
-    fn claim(&self, size: u32) -> std::ops::Range<u32> {
-        let size = u64::from(size);
-        let length = (size.saturating_sub(self.next.load(Relaxed)) / 16).clamp(4, 256);
-        let first = self.next.fetch_add(length, Relaxed);
-        first.min(size) as u32..(first + length).min(size) as u32
-    }
-}
-
-/// The blocks that this process is yet to read.
-struct Blocks {
-    claimed: std::ops::Range<u32>,
-    size: u32,
-    shared: Option<Ptr<BlockCursor>>,
-}
-
-/// It neither panics nor calls PostgreSQL, and so needs no guard.
-unsafe extern "C-unwind" fn next_block(_: *mut ReadStream, blocks: *mut c_void, _: *mut c_void) -> BlockNumber {
-    // SAFETY: the reader's own `Blocks`, which outlive its stream.
-    let blocks = unsafe { &mut *blocks.cast::<Blocks>() };
-    if let Some(cursor) = blocks.shared.filter(|_| blocks.claimed.is_empty()) {
-        blocks.claimed = cursor.claim(blocks.size);
-    }
-    blocks.claimed.next().unwrap_or(NO_BLOCK)
-}
 
 /// How much of a page its reader will look at.
 #[derive(Clone, Copy, PartialEq)]
@@ -99,78 +48,59 @@ pub struct PageReader {
     table: Table,
     snapshot: Snapshot,
     reach: Reach,
-    stream: *mut ReadStream,
-    strategy: BufferAccessStrategy,
-    blocks: *mut Blocks,
+    buffers: Buffers,
     /// The pages of the tuples last returned.
     pinned: Vec<Buffer>,
     /// The page after those, which is on its way into the processor's cache.
-    ahead: Buffer,
+    ahead: Option<Buffer>,
 }
 
 impl PageReader {
     /// `size` was measured during this query. With a `shared` cursor, it reads only the blocks that it claims.
     pub fn open(estate: Ptr<EState>, table: Table, size: u32, shared: Option<Ptr<BlockCursor>>, reach: Reach) -> Self {
         let snapshot = estate.es_snapshot;
-        if let Some(cursor) = shared {
-            cursor.limit.store(size + 1, Relaxed);
-        }
-        table.count(1, 0);
-        // SAFETY: an open heap table and the query's snapshot. What is allocated lives in the query's context.
+        table.count(|counts| counts.numscans += 1);
+        // SAFETY: an open heap table, and the query's snapshot and memory.
         unsafe {
             pg_guard_ffi_boundary(|| PredicateLockRelation(table.0.raw(), snapshot));
             let previous = pg_sys::MemoryContextSwitchTo(estate.es_query_cxt);
-            // A table that would flood the buffer pool is read through a small ring, as PostgreSQL reads it.
-            let large = !table.0.rd_islocaltemp && size > pg_sys::NBuffers as u32 / 4;
-            let strategy =
-                if large { pg_sys::GetAccessStrategy(BufferAccessStrategyType::BAS_BULKREAD) } else { null_mut() };
-            let blocks = pg_sys::palloc(size_of::<Blocks>()).cast::<Blocks>();
-            blocks.write(Blocks { claimed: 0..if shared.is_some() { 0 } else { size }, size, shared });
-            let stream = pg_sys::read_stream_begin_relation(
-                (pg_sys::READ_STREAM_SEQUENTIAL | pg_sys::READ_STREAM_USE_BATCHING) as c_int,
-                strategy,
-                table.0.raw(),
-                ForkNumber::MAIN_FORKNUM,
-                Some(next_block),
-                blocks.cast(),
-                0,
-            );
+            let mut buffers = Buffers::open(table, size, shared);
             pg_sys::MemoryContextSwitchTo(previous);
-            let ahead = pg_sys::read_stream_next_buffer(stream, null_mut());
-            Self { table, snapshot, reach, stream, strategy, blocks, pinned: Vec::new(), ahead }
+            let ahead = pg_guard_ffi_boundary(|| buffers.next());
+            Self { table, snapshot, reach, buffers, pinned: Vec::new(), ahead }
         }
     }
 
     pub fn is_spent(&self) -> bool {
-        self.ahead == NO_BUFFER
+        self.ahead.is_none()
     }
 
     /// Replaces `tuples` with the visible ones of at most so many further pages, which stay pinned until the next
     /// call. It stops early at about a batch, and there may be none.
     pub fn read(&mut self, pages: usize, tuples: &mut Tuples) {
         tuples.start(self.table);
+        self.release();
         // SAFETY: each buffer is pinned while its page is read. The closure owns nothing that an error would leak.
         unsafe {
-            self.release();
             let spare = match self.table.0.rd_islocaltemp {
                 true => pg_sys::GetAdditionalLocalPinLimit(),
                 false => pg_sys::GetAdditionalPinLimit(),
             };
             let pages = pages.min(spare as usize / 2).max(1);
             pg_guard_ffi_boundary(|| {
-                while self.pinned.len() < pages && tuples.len() < BATCH_ROWS && !self.is_spent() {
-                    let buffer = self.ahead;
-                    self.pinned.push(buffer);
-                    self.ahead = read_stream_next_buffer(self.stream, null_mut());
-                    if !self.is_spent() {
-                        let bytes = if self.reach == Reach::Tuples { PAGE_BYTES } else { PAGE_BYTES / 16 };
-                        prefetch(page_of(self.ahead), bytes);
-                    }
+                for _ in 0..pages {
+                    let Some(buffer) = self.ahead.filter(|_| tuples.len() < BATCH_ROWS) else { break };
+                    self.ahead = self.buffers.next();
                     self.collect(buffer, tuples);
+                    match self.reach {
+                        Reach::Tuples => self.pinned.push(buffer),
+                        Reach::LinePointers => ReleaseBuffer(buffer),
+                    }
                 }
             });
         }
-        self.table.count(0, tuples.len());
+        self.table.count(|counts| counts.tuples_returned += tuples.len() as i64);
+        self.buffers.report();
     }
 
     /// # Safety
@@ -179,7 +109,8 @@ impl PageReader {
         let (table, snapshot) = (self.table.0.raw(), self.snapshot);
         // SAFETY: visibility is judged under the page's lock. After that the pin keeps visible tuples in place.
         unsafe {
-            let page = page_of(buffer);
+            let (page, next_page) = (page_of(buffer), page_of(self.ahead.unwrap_or(buffer)));
+            prefetch(next_page, 4);
             let header = page.cast::<PageHeaderData>();
             if (*header).pd_prune_xid != pg_sys::InvalidTransactionId {
                 heap_page_prune_opt(table, buffer);
@@ -189,12 +120,9 @@ impl PageReader {
             let all_visible =
                 (*header).pd_flags & pg_sys::PD_ALL_VISIBLE as u16 != 0 && !(*snapshot).takenDuringRecovery;
             let serializable = CheckForSerializableConflictOutNeeded(table, snapshot);
-            let stored = line_pointers(page).iter().enumerate().filter(|(_, line)| line.is_normal());
-            if all_visible && !serializable {
-                tuples.extend(line_pointers(page).len(), stored.map(|(_, line)| line.tuple(page)), self.reach);
-            } else {
+            if !all_visible || serializable {
                 let block = BufferGetBlockNumber(buffer);
-                let visible = stored.filter(|&(index, line)| {
+                self.collect_where(page, next_page, tuples, |index, line| {
                     let mut tuple = HeapTupleData {
                         t_len: line.length(),
                         t_self: item_pointer(block, index),
@@ -209,9 +137,54 @@ impl PageReader {
                     }
                     visible
                 });
-                tuples.extend(line_pointers(page).len(), visible.map(|(_, line)| line.tuple(page)), self.reach);
+            } else if self.reach == Reach::Tuples {
+                self.collect_where(page, next_page, tuples, |_, _| true);
+            } else {
+                tuples.add_count(line_pointers(page).iter().map(|line| u32::from(line.is_normal())).sum::<u32>() as usize);
             }
             LockBuffer(buffer, pg_sys::BUFFER_LOCK_UNLOCK as c_int);
+        }
+    }
+
+    /// The next page is requested a little with each tuple: asked for at once, much of it would be dropped.
+    ///
+    /// # Safety
+    /// The page is pinned and locked.
+    #[inline(always)]
+    unsafe fn collect_where(
+        &self,
+        page: *const u8,
+        next_page: *const u8,
+        tuples: &mut Tuples,
+        mut is_visible: impl FnMut(usize, LinePointer) -> bool,
+    ) {
+        // SAFETY: passed on to the caller.
+        let lines = unsafe { line_pointers(page) };
+        let (stride, room) = (PAGE_BYTES / lines.len().max(1), &mut *tuples);
+        // SAFETY: each is a tuple of the table on this page.
+        vectorized(
+            #[inline(always)]
+            move || unsafe {
+                room.extend(
+                    lines.len(),
+                    #[inline(always)]
+                    move |index| {
+                        let share = next_page.wrapping_add(index * stride);
+                        prefetch(share, 1);
+                        if stride > CACHE_LINE {
+                            prefetch(share.wrapping_add(CACHE_LINE), 2);
+                        }
+                        if stride > 3 * CACHE_LINE {
+                            prefetch(share.wrapping_add(3 * CACHE_LINE), 3);
+                        }
+                        let line = *lines.get_unchecked(index);
+                        (line.is_normal() && is_visible(index, line)).then(|| line.tuple(page))
+                    },
+                )
+            },
+        );
+        if self.reach == Reach::LinePointers {
+            tuples.forget_all_but_count();
         }
     }
 
@@ -241,16 +214,9 @@ impl PageReader {
     }
 
     pub fn close(mut self) {
-        if !self.is_spent() {
-            self.pinned.push(self.ahead);
-        }
+        self.pinned.extend(self.ahead);
         self.release();
-        // SAFETY: all three are this reader's own, and the stream goes before what it uses.
-        unsafe {
-            pg_sys::read_stream_end(self.stream);
-            pg_sys::FreeAccessStrategy(self.strategy);
-            pg_sys::pfree(self.blocks.cast());
-        }
+        self.buffers.close();
     }
 }
 
@@ -260,14 +226,17 @@ impl PageReader {
 struct LinePointer(u32);
 
 impl LinePointer {
+    #[inline(always)]
     fn is_normal(self) -> bool {
         self.0 >> 15 & 3 == pg_sys::LP_NORMAL
     }
 
+    #[inline(always)]
     fn length(self) -> u32 {
         self.0 >> 17
     }
 
+    #[inline(always)]
     fn tuple(self, page: *const u8) -> *const HeapTupleHeaderData {
         page.wrapping_add(self.0 as usize & 0x7FFF).cast()
     }
@@ -275,6 +244,7 @@ impl LinePointer {
 
 /// # Safety
 /// The page is pinned while the result is used.
+#[inline]
 unsafe fn line_pointers<'a>(page: *const u8) -> &'a [LinePointer] {
     const START: usize = std::mem::offset_of!(PageHeaderData, pd_linp);
     // SAFETY: they lie between the header and `pd_lower`, which is zero on a page that was never initialized.
@@ -286,6 +256,7 @@ unsafe fn line_pointers<'a>(page: *const u8) -> &'a [LinePointer] {
 
 /// # Safety
 /// The buffer is valid.
+#[inline]
 unsafe fn page_of(buffer: Buffer) -> *const u8 {
     // SAFETY: shared buffers count up from 1, and local ones down from -1.
     unsafe {
@@ -296,6 +267,7 @@ unsafe fn page_of(buffer: Buffer) -> *const u8 {
     }
 }
 
+#[inline]
 fn item_pointer(block: BlockNumber, index: usize) -> ItemPointerData {
     let ip_blkid = pg_sys::BlockIdData { bi_hi: (block >> 16) as u16, bi_lo: block as u16 };
     ItemPointerData { ip_blkid, ip_posid: index as u16 + 1 }
@@ -305,6 +277,7 @@ fn item_pointer(block: BlockNumber, index: usize) -> ItemPointerData {
 ///
 /// # Safety
 /// The snapshot is valid, and the tuple's page is locked.
+#[inline]
 unsafe fn is_plainly_visible(tuple: &HeapTupleHeaderData, snapshot: Snapshot) -> bool {
     let has = |bits: u32| u32::from(tuple.t_infomask) & bits == bits;
     // SAFETY: passed on to the caller; a stored tuple uses this half of the union.
@@ -315,13 +288,13 @@ unsafe fn is_plainly_visible(tuple: &HeapTupleHeaderData, snapshot: Snapshot) ->
         && (old || has(pg_sys::HEAP_XMIN_FROZEN))
 }
 
-#[inline]
-fn prefetch(start: *const u8, bytes: usize) {
-    for _line in (0..bytes).step_by(CACHE_LINE).map(|offset| start.wrapping_add(offset)) {
+#[inline(always)]
+fn prefetch(start: *const u8, cache_lines: usize) {
+    for _line in (0..cache_lines).map(|line| start.wrapping_add(line * CACHE_LINE)) {
         // SAFETY: a hint, which is harmless at any address.
         #[cfg(target_arch = "x86_64")]
         unsafe {
-            std::arch::x86_64::_mm_prefetch(_line.cast(), std::arch::x86_64::_MM_HINT_T1)
+            std::arch::x86_64::_mm_prefetch(_line.cast(), std::arch::x86_64::_MM_HINT_T0)
         };
     }
 }

@@ -36,6 +36,7 @@ impl Table {
         }
     }
 
+    #[inline]
     pub fn oid(self) -> Oid {
         self.0.rd_id
     }
@@ -88,15 +89,14 @@ impl Table {
     }
 
     /// Adds to the table's cumulative statistics.
-    pub(super) fn count(self, scans: i64, tuples: usize) {
+    pub(super) fn count(self, add: impl FnOnce(&mut pg_sys::PgStat_TableCounts)) {
         // SAFETY: an open table, whose pending counters exist once it is associated with them.
         unsafe {
             if self.0.pgstat_info.is_null() && self.0.pgstat_enabled {
                 pg_sys::pgstat_assoc_relation(self.0.raw());
             }
             if let Some(status) = (*self.0.raw::<RelationData>()).pgstat_info.as_mut() {
-                status.counts.numscans += scans;
-                status.counts.tuples_returned += tuples as i64;
+                add(&mut status.counts);
             }
         }
     }

@@ -8,8 +8,9 @@ use std::hint::select_unpredictable;
 
 use pgrx::pg_sys::{self, CompactAttribute, HeapTupleHeaderData};
 
-use super::pages::Reach;
+use super::numeric::NumericReader;
 use super::table::Table;
+use crate::batch::kernels::vectorized;
 use crate::batch::{Layout, Scale, Values, Vector, decimal};
 
 const BITMAP_START: usize = std::mem::offset_of!(HeapTupleHeaderData, t_bits);
@@ -17,8 +18,13 @@ const MASK_COLUMNS: usize = 64;
 const TUPLE_ALIGNMENT: usize = 8;
 const VARLENA: i16 = -1;
 
-/// Read in place of a NULL, whose cursor may be at the very end of its page. As a varlena, it is short and empty.
-static STAND_IN: [u64; 2] = [3, 0];
+/// What is read in place of a NULL, whose cursor may be at the very end of its page. As a varlena it is short and
+/// empty, and there is room on both sides of it.
+#[inline(always)]
+fn stand_in() -> usize {
+    static WORDS: [u64; 2] = [0, 3];
+    &raw const WORDS[1] as usize
+}
 
 #[derive(Clone, Copy)]
 struct Tuple {
@@ -86,6 +92,11 @@ unsafe fn varlena_at(cursor: usize, alignment: usize) -> (usize, usize) {
     if first & 1 == 1 && first != 1 {
         return (cursor, cursor + usize::from(first >> 1));
     }
+    long_varlena_at(cursor, first, alignment)
+}
+
+#[cold]
+fn long_varlena_at(cursor: usize, first: u8, alignment: usize) -> (usize, usize) {
     // Padding is zeroes, and only a value with a long header is padded.
     let start = if first == 1 { cursor } else { align(cursor, alignment) };
     (start, start + Layout::Varlena.image(start as i64).len())
@@ -118,24 +129,23 @@ impl Tuples {
         (self.column, self.offset, self.alignment, self.common) = (0, 0, TUPLE_ALIGNMENT, u64::MAX);
     }
 
+    /// Adds the tuples that `header_at` finds among so many places.
+    ///
     /// # Safety
-    /// There are at most `limit` headers, of tuples of the table, on a pinned page.
+    /// They are tuples of the table, on a pinned page.
     #[inline(always)]
     pub(super) unsafe fn extend(
         &mut self,
-        limit: usize,
-        headers: impl Iterator<Item = *const HeapTupleHeaderData>,
-        reach: Reach,
+        places: usize,
+        mut header_at: impl FnMut(usize) -> Option<*const HeapTupleHeaderData>,
     ) {
-        if reach == Reach::LinePointers {
-            return self.counted += headers.count();
-        }
-        self.tuples.reserve(limit);
+        self.tuples.reserve(places);
         let (mut count, mut common) = (self.tuples.len(), self.common);
         let room = self.tuples.as_mut_ptr();
         // SAFETY: passed on to the caller; the room is reserved.
         unsafe {
-            for header in headers {
+            for place in 0..places {
+                let Some(header) = header_at(place) else { continue };
                 let tuple = Tuple::at_start(header);
                 common &= tuple.stored;
                 room.add(count).write(tuple);
@@ -146,6 +156,15 @@ impl Tuples {
         self.common = common;
     }
 
+    pub(super) fn add_count(&mut self, tuples: usize) {
+        self.counted += tuples;
+    }
+
+    pub(super) fn forget_all_but_count(&mut self) {
+        self.counted += self.tuples.drain(..).len();
+    }
+
+    #[inline]
     pub fn len(&self) -> usize {
         self.tuples.len() + self.counted
     }
@@ -199,12 +218,10 @@ impl Tuples {
                 (true, 4) => self.fixed(storage, |at| i64::from((at as *const i32).read_unaligned())),
                 (true, _) => self.fixed(storage, |at| (at as *const i64).read_unaligned()),
                 (false, 1..) => self.fixed(storage, |at| at as i64),
-                (false, _) => self.variable(storage),
+                (false, _) => self.variable(storage, |start, _, _| (start as i64, true)).0,
             }
         };
-        let bit = 1 << (column % MASK_COLUMNS);
-        let mut nulls: Option<Vec<bool>> =
-            (self.common & bit == 0).then(|| self.tuples.iter().map(|tuple| tuple.stored & bit == 0).collect());
+        let mut nulls = self.nulls(column);
         if let Some(nulls) = nulls.as_mut().filter(|_| storage.atthasmissing)
             && let Some(value) = table.missing_value(column)
         {
@@ -216,27 +233,32 @@ impl Tuples {
         Vector::datums(lanes, nulls)
     }
 
-    /// A NUMERIC column as scaled integers, if its values all have this scale and fit.
+    /// A NUMERIC column that is declared with this scale and at most 18 digits, as scaled integers if it can be.
     pub fn decimal_column(&mut self, column: usize, scale: u8) -> Vector {
-        let datums = self.column(column);
-        let mut fits = true;
-        let mut read = |lane| {
-            decimal::read_at_scale(lane, scale).unwrap_or_else(|| {
-                fits = false;
-                0
-            })
+        let table = self.table.expect("tuples have been read");
+        let (storage, reader) = (&table.storage()[column], &NumericReader::new(scale));
+        // SAFETY: as for `column`. A tuple's header lies before each value, and no NUMERIC is under three bytes.
+        let (units, all_right) = unsafe {
+            self.seek(table.storage(), column);
+            self.variable(
+                storage,
+                #[inline(always)]
+                move |start, end, stored| {
+                    let (units, right) = reader.read(start, end);
+                    (select_unpredictable(stored, units, 0), right | !stored)
+                },
+            )
         };
-        let units = match &datums.nulls {
-            None => datums.lanes().iter().map(|&lane| read(lane)).collect(),
-            Some(nulls) => {
-                datums.lanes().iter().zip(&**nulls).map(|(&lane, &null)| if null { 0 } else { read(lane) }).collect()
-            }
-        };
-        if fits {
-            Vector { values: Values::Decimals(units, Scale::uniform(scale)), nulls: datums.nulls }
-        } else {
-            datums
+        match all_right && !(storage.atthasmissing && self.nulls(column).is_some()) {
+            true => Vector::new(Values::Decimals(units.into(), Scale::uniform(scale)), self.nulls(column)),
+            false => decimal::unpack(&self.column(column)),
         }
+    }
+
+    /// Which tuples store nothing for the column last sought, if any does not.
+    fn nulls(&self, column: usize) -> Option<Vec<bool>> {
+        let bit = 1 << (column % MASK_COLUMNS);
+        (self.common & bit == 0).then(|| map(&self.tuples, |tuple| tuple.stored & bit == 0))
     }
 
     /// Moves the cursors to a column.
@@ -253,7 +275,8 @@ impl Tuples {
                 }
                 match &storage[self.column..target] {
                     [] => return,
-                    [first, ..] if first.attlen < 0 => self.step_variable(first, |_| ()),
+                    rest @ [first, ..] if first.attlen == VARLENA => self.step_varlenas(rest),
+                    [first, ..] if first.attlen < 0 => drop(self.variable(first, |_, _, _| (0, true))),
                     rest => self.step_fixed(rest),
                 }
             }
@@ -282,52 +305,75 @@ impl Tuples {
             self.offset = align(self.offset, alignment) + length;
             return self.column += 1;
         }
-        let same =
-            |other: &&CompactAttribute| (other.attlen, other.attalignby) == (columns[0].attlen, columns[0].attalignby);
-        let most = if length.is_multiple_of(alignment) { MASK_COLUMNS - first } else { 1 };
-        let count = columns.iter().take(most).take_while(same).count();
+        let count = if length.is_multiple_of(alignment) { self.alike(columns) } else { 1 };
         let (mask, offset) = (low_bits(count) << first, self.offset);
-        for tuple in &mut self.tuples {
-            let (cursor, values) = (tuple.cursor + offset, (tuple.stored & mask).count_ones() as usize);
-            tuple.cursor = select_unpredictable(values > 0, align(cursor, alignment) + values * length, cursor);
-        }
+        let tuples = &mut self.tuples[..];
+        vectorized(
+            #[inline(always)]
+            move || {
+                for tuple in tuples {
+                    let (cursor, values) = (tuple.cursor + offset, (tuple.stored & mask).count_ones() as usize);
+                    tuple.cursor = select_unpredictable(values > 0, align(cursor, alignment) + values * length, cursor);
+                }
+            },
+        );
         let before = if self.common & mask != 0 { alignment } else { self.alignment | offset };
         self.alignment = 1 << (before | length).trailing_zeros();
         (self.column, self.offset, self.moved) = (self.column + count, 0, true);
     }
 
-    /// Steps over a varlena or C string, and reports where each tuple's value starts.
-    #[inline(always)]
-    unsafe fn step_variable(&mut self, storage: &CompactAttribute, mut found: impl FnMut(usize)) {
-        let (bit, offset, alignment) =
-            (1 << (self.column % MASK_COLUMNS), self.offset, usize::from(storage.attalignby));
-        let is_varlena = storage.attlen == VARLENA;
-        for tuple in &mut self.tuples {
-            let (cursor, stored) = (tuple.cursor + offset, tuple.stored & bit != 0);
-            let at = select_unpredictable(stored, cursor, STAND_IN.as_ptr() as usize);
-            let (start, end) = match is_varlena {
-                // SAFETY: the caller has the cursors at this column.
-                true => unsafe { varlena_at(at, alignment) },
-                false => (at, at + Layout::CString.image(at as i64).len()),
-            };
-            found(start);
-            tuple.cursor = select_unpredictable(stored, end, cursor);
-        }
-        (self.column, self.offset, self.alignment, self.moved) = (self.column + 1, 0, 1, true);
+    /// How many of these columns, from the first, are stored alike and have their bits in `Tuple::stored`.
+    fn alike(&self, columns: &[CompactAttribute]) -> usize {
+        let same =
+            |other: &&CompactAttribute| (other.attlen, other.attalignby) == (columns[0].attlen, columns[0].attalignby);
+        columns.iter().take(MASK_COLUMNS - self.column % MASK_COLUMNS).take_while(same).count()
     }
 
-    unsafe fn variable(&mut self, storage: &CompactAttribute) -> Vec<i64> {
-        let mut lanes = Vec::<i64>::with_capacity(self.tuples.len());
-        let mut next = lanes.as_mut_ptr();
-        // SAFETY: passed on to the caller. There is room for the one lane that each tuple reports.
-        unsafe {
-            self.step_variable(storage, |start| {
-                next.write(start as i64);
-                next = next.add(1);
-            });
-            lanes.set_len(self.tuples.len());
-        }
-        lanes
+    /// Steps over the leading varlenas of these columns. NULLs take no room, so only their number matters.
+    unsafe fn step_varlenas(&mut self, columns: &[CompactAttribute]) {
+        let (count, offset, alignment) = (self.alike(columns), self.offset, usize::from(columns[0].attalignby));
+        let (mask, tuples) = (low_bits(count) << (self.column % MASK_COLUMNS), &mut self.tuples[..]);
+        vectorized(
+            #[inline(always)]
+            move || {
+                for tuple in tuples {
+                    let (mut cursor, mut left) = (tuple.cursor + offset, tuple.stored & mask);
+                    while left != 0 {
+                        // SAFETY: the caller has the cursors at the first column, and the tuple stores another value.
+                        (cursor, left) = (unsafe { varlena_at(cursor, alignment) }.1, left & (left - 1));
+                    }
+                    tuple.cursor = cursor;
+                }
+            },
+        );
+        (self.column, self.offset, self.alignment, self.moved) = (self.column + count, 0, 1, true);
+    }
+
+    /// Reads the column of varlenas or C strings that the cursors are at, and steps over it. `read` is told where a
+    /// value starts and ends and whether it is stored, and says if it succeeded. So does the result, for all of them.
+    #[inline(always)]
+    unsafe fn variable(
+        &mut self,
+        storage: &CompactAttribute,
+        read: impl Fn(usize, usize, bool) -> (i64, bool) + Copy,
+    ) -> (Vec<i64>, bool) {
+        let (bit, offset, alignment) =
+            (1 << (self.column % MASK_COLUMNS), self.offset, usize::from(storage.attalignby));
+        let (tuples, always_stored, is_varlena) =
+            (&mut self.tuples[..], self.common & bit != 0, storage.attlen == VARLENA);
+        let result = vectorized(
+            #[inline(always)]
+            // SAFETY: the caller has the cursors at this column.
+            move || unsafe {
+                match (is_varlena, always_stored) {
+                    (true, true) => read_each(tuples, offset, None, Some(alignment), read),
+                    (true, false) => read_each(tuples, offset, Some(bit), Some(alignment), read),
+                    (false, _) => read_each(tuples, offset, Some(bit), None, read),
+                }
+            },
+        );
+        (self.column, self.offset, self.alignment, self.moved) = (self.column + 1, 0, 1, true);
+        result
     }
 
     /// Reads the fixed-width column that the cursors are at, and leaves them there.
@@ -335,12 +381,51 @@ impl Tuples {
     fn fixed(&self, storage: &CompactAttribute, read: impl Fn(usize) -> i64) -> Vec<i64> {
         let (bit, offset, alignment) =
             (1 << (self.column % MASK_COLUMNS), self.offset, usize::from(storage.attalignby));
-        let place = |tuple: &Tuple| align(tuple.cursor + offset, alignment);
-        if self.common & bit != 0 {
-            return self.tuples.iter().map(|tuple| read(place(tuple))).collect();
+        if self.common & bit != 0 && alignment <= self.alignment {
+            let offset = align(offset, alignment);
+            return map(&self.tuples, |tuple| read(tuple.cursor + offset));
         }
-        let place =
-            |tuple: &Tuple| select_unpredictable(tuple.stored & bit != 0, place(tuple), STAND_IN.as_ptr() as usize);
-        self.tuples.iter().map(|tuple| read(place(tuple))).collect()
+        let place = |tuple: &Tuple| align(tuple.cursor + offset, alignment);
+        map(&self.tuples, |tuple| read(select_unpredictable(tuple.stored & bit != 0, place(tuple), stand_in())))
     }
+}
+
+/// The loop of `Tuples::variable`. It needs no `bit` for a column without NULLs, and no `alignment` for C strings.
+#[inline(always)]
+unsafe fn read_each(
+    tuples: &mut [Tuple],
+    offset: usize,
+    bit: Option<u64>,
+    alignment: Option<usize>,
+    read: impl Fn(usize, usize, bool) -> (i64, bool),
+) -> (Vec<i64>, bool) {
+    let (mut lanes, mut succeeded) = (Vec::with_capacity(tuples.len()), true);
+    for (tuple, room) in tuples.iter_mut().zip(lanes.spare_capacity_mut()) {
+        let (cursor, stored) = (tuple.cursor + offset, bit.is_none() || tuple.stored & bit.unwrap_or(0) != 0);
+        let at = select_unpredictable(stored, cursor, stand_in());
+        let (start, end) = match alignment {
+            // SAFETY: passed on to the caller.
+            Some(alignment) => unsafe { varlena_at(at, alignment) },
+            None => (at, at + Layout::CString.image(at as i64).len()),
+        };
+        tuple.cursor = select_unpredictable(stored, end, cursor);
+        let (lane, success) = read(start, end, stored);
+        room.write(lane);
+        succeeded &= success;
+    }
+    // SAFETY: that many were written.
+    unsafe { lanes.set_len(tuples.len()) };
+    (lanes, succeeded)
+}
+
+/// As `map` and `collect`, in a loop that is sure to be inlined.
+#[inline(always)]
+fn map<T>(tuples: &[Tuple], function: impl Fn(&Tuple) -> T) -> Vec<T> {
+    let mut results = Vec::with_capacity(tuples.len());
+    for (room, tuple) in results.spare_capacity_mut().iter_mut().zip(tuples) {
+        room.write(function(tuple));
+    }
+    // SAFETY: that many were written.
+    unsafe { results.set_len(tuples.len()) };
+    results
 }

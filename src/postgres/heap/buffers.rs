@@ -1,0 +1,194 @@
+//! Pins a table's blocks in order, alone or in turns with other processes.
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use pgrx::pg_sys::{
+    self, BlockNumber, Buffer, BufferAccessStrategy, BufferAccessStrategyType, ForkNumber, IOContext, IOObject, IOOp,
+    ReadStream, RelFileLocator,
+};
+
+use super::table::Table;
+use crate::postgres::node::Ptr;
+
+// These are called for every page, inside the caller's one guard.
+unsafe extern "C-unwind" {
+    fn read_stream_next_buffer(stream: *mut ReadStream, data: *mut *mut c_void) -> Buffer;
+    fn read_stream_reset(stream: *mut ReadStream);
+    fn ReadRecentBuffer(file: RelFileLocator, fork: ForkNumber::Type, block: BlockNumber, buffer: Buffer) -> bool;
+    pub(super) fn BufferGetBlockNumber(buffer: Buffer) -> BlockNumber;
+}
+
+/// Pinning a guessed buffer does not raise its usage count, so a buffer below this one is pinned the usual way.
+const WELL_USED: u32 = 2;
+
+/// Hands out one table's blocks to the processes that share its scan.
+pub struct BlockCursor {
+    next: AtomicU64,
+    /// One more than the table's size, once a process has measured it. Any size measured after the snapshot was
+    /// taken covers every tuple that the snapshot sees.
+    limit: AtomicU32,
+}
+
+impl BlockCursor {
+    /// No process may be using it.
+    pub fn restart(&self) {
+        self.next.store(0, Relaxed);
+        self.limit.store(0, Relaxed);
+    }
+
+    /// Whether every block has been handed out.
+    pub fn is_spent(&self) -> bool {
+        self.limit.load(Relaxed).checked_sub(1).is_some_and(|size| self.next.load(Relaxed) >= size.into())
+    }
+
+    /// Long runs keep reads sequential, and short ones near the end let the processes finish together.
+    fn claim(&self, size: u32) -> Range<u32> {
+        let size = u64::from(size);
+        let length = (size.saturating_sub(self.next.load(Relaxed)) / 16).clamp(4, 512);
+        let first = self.next.fetch_add(length, Relaxed);
+        first.min(size) as u32..(first + length).min(size) as u32
+    }
+}
+
+/// The blocks that this process is yet to pin.
+struct Blocks {
+    file: RelFileLocator,
+    claimed: Range<u32>,
+    size: u32,
+    shared: Option<Ptr<BlockCursor>>,
+    /// The shared buffer last pinned, less its block number.
+    displacement: Option<i64>,
+}
+
+impl Blocks {
+    #[inline]
+    fn peek(&mut self) -> Option<BlockNumber> {
+        if let Some(cursor) = self.shared.filter(|_| self.claimed.is_empty()) {
+            self.claimed = cursor.claim(self.size);
+        }
+        self.claimed.clone().next()
+    }
+
+    /// Blocks that were read in order tend to lie in consecutive buffers. Looking there first spares the search of
+    /// the buffer table, whose cache misses cost as much as a third of the scan.
+    #[inline]
+    fn guess(&self, block: BlockNumber) -> Option<Buffer> {
+        let buffer = self.displacement? + i64::from(block);
+        // SAFETY: a descriptor that exists, read without its lock. What it shows is only a hint.
+        let (tag, state) = unsafe {
+            let index = usize::try_from(buffer - 1).ok().filter(|&index| index < pg_sys::NBuffers as usize)?;
+            let descriptor = &raw const (*pg_sys::BufferDescriptors.add(index)).bufferdesc;
+            ((&raw const (*descriptor).tag).read_volatile(), (&raw const (*descriptor).state.value).read_volatile())
+        };
+        let holds_block = (tag.relNumber, tag.blockNum) == (self.file.relNumber, block);
+        let usage = (state & pg_sys::BUF_USAGECOUNT_MASK) >> pg_sys::BUF_USAGECOUNT_SHIFT;
+        (holds_block && usage >= WELL_USED).then_some(buffer as Buffer)
+    }
+}
+
+/// Ends the stream early where guessing can take over. It neither panics nor calls PostgreSQL, so it needs no guard.
+unsafe extern "C-unwind" fn next_block(_: *mut ReadStream, blocks: *mut c_void, _: *mut c_void) -> BlockNumber {
+    // SAFETY: the `Blocks` of the stream's owner, which outlive the stream.
+    let blocks = unsafe { &mut *blocks.cast::<Blocks>() };
+    let block = blocks.peek().filter(|&block| blocks.guess(block).is_none());
+    block.and_then(|_| blocks.claimed.next()).unwrap_or(BlockNumber::MAX)
+}
+
+/// After an error, PostgreSQL releases its pins and memory; otherwise call `close`.
+pub(super) struct Buffers {
+    table: Table,
+    blocks: *mut Blocks,
+    stream: *mut ReadStream,
+    strategy: BufferAccessStrategy,
+    /// Whether the stream has to be drained before the next guess.
+    streaming: bool,
+    /// The guessed buffers that the statistics do not yet count.
+    guessed: u32,
+}
+
+impl Buffers {
+    /// It lives in the current memory context.
+    pub fn open(table: Table, size: u32, shared: Option<Ptr<BlockCursor>>) -> Self {
+        if let Some(cursor) = shared {
+            cursor.limit.store(size + 1, Relaxed);
+        }
+        let claimed = 0..if shared.is_some() { 0 } else { size };
+        // SAFETY: an open heap table; the callback's data is freed after the stream.
+        unsafe {
+            // A table that would flood the buffer pool is read through a small ring, as PostgreSQL reads it.
+            let large = !table.0.rd_islocaltemp && size > pg_sys::NBuffers as u32 / 4;
+            let strategy =
+                if large { pg_sys::GetAccessStrategy(BufferAccessStrategyType::BAS_BULKREAD) } else { null_mut() };
+            let blocks = pg_sys::palloc(size_of::<Blocks>()).cast::<Blocks>();
+            blocks.write(Blocks { file: table.0.rd_locator, claimed, size, shared, displacement: None });
+            let flags = (pg_sys::READ_STREAM_SEQUENTIAL | pg_sys::READ_STREAM_USE_BATCHING) as c_int;
+            let (relation, fork) = (table.0.raw(), ForkNumber::MAIN_FORKNUM);
+            let stream =
+                pg_sys::read_stream_begin_relation(flags, strategy, relation, fork, Some(next_block), blocks.cast(), 0);
+            Self { table, blocks, stream, strategy, streaming: true, guessed: 0 }
+        }
+    }
+
+    /// Pins the next block, for the caller to release.
+    ///
+    /// # Safety
+    /// The caller guards against errors.
+    #[inline]
+    pub unsafe fn next(&mut self) -> Option<Buffer> {
+        // SAFETY: the stream and the blocks are live, and no reference to the blocks is held while the stream runs.
+        unsafe {
+            loop {
+                if self.streaming {
+                    let buffer = read_stream_next_buffer(self.stream, null_mut());
+                    if buffer != 0 {
+                        // Local buffers have negative numbers.
+                        let displacement = || i64::from(buffer) - i64::from(BufferGetBlockNumber(buffer));
+                        (*self.blocks).displacement = (buffer > 0).then(displacement);
+                        return Some(buffer);
+                    }
+                    self.streaming = false;
+                }
+                let blocks = &mut *self.blocks;
+                let block = blocks.peek()?;
+                if let Some(buffer) = blocks.guess(block)
+                    && ReadRecentBuffer(blocks.file, ForkNumber::MAIN_FORKNUM, block, buffer)
+                {
+                    blocks.claimed.start += 1;
+                    self.guessed += 1;
+                    return Some(buffer);
+                }
+                blocks.displacement = None;
+                read_stream_reset(self.stream);
+                self.streaming = true;
+            }
+        }
+    }
+
+    /// Counts guessed buffers as the hits that they were.
+    pub fn report(&mut self) {
+        let hits = std::mem::take(&mut self.guessed);
+        if hits > 0 {
+            self.table.count(|counts| {
+                counts.blocks_fetched += i64::from(hits);
+                counts.blocks_hit += i64::from(hits);
+            });
+            let context =
+                if self.strategy.is_null() { IOContext::IOCONTEXT_NORMAL } else { IOContext::IOCONTEXT_BULKREAD };
+            // SAFETY: the same event as the buffer manager reports.
+            unsafe { pg_sys::pgstat_count_io_op(IOObject::IOOBJECT_RELATION, context, IOOp::IOOP_HIT, hits, 0) };
+        }
+    }
+
+    pub fn close(self) {
+        // SAFETY: all three are its own, and the stream goes before what it uses.
+        unsafe {
+            pg_sys::read_stream_end(self.stream);
+            pg_sys::FreeAccessStrategy(self.strategy);
+            pg_sys::pfree(self.blocks.cast());
+        }
+    }
+}
