@@ -6,12 +6,9 @@ use crate::batch::{Arena, Batch, Layout, Vector};
 use crate::executor::expression::Scope;
 use crate::executor::node::Node;
 use crate::postgres::datum::layout_of;
-use crate::postgres::heap::{PageReader, Table, Tuples};
+use crate::postgres::heap::{NARROW_DIGITS, PageReader, Table, Tuples};
 use crate::postgres::node::Ptr;
 use crate::postgres::owned::Scratch;
-
-/// A NUMERIC with at most this many digits fits a 64-bit integer.
-const NARROW_DIGITS: i32 = 18;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
@@ -43,8 +40,7 @@ fn narrow_scale(var: Ptr<pg_sys::Var>) -> Option<u8> {
     // The modifier holds the precision above the scale, plus the size of a varlena header.
     let modifier = var.vartypmod - pg_sys::VARHDRSZ as i32;
     let (precision, scale) = (modifier >> 16, modifier & 0x7FF);
-    let narrow =
-        var.vartype == pg_sys::NUMERICOID && (1..=NARROW_DIGITS).contains(&precision) && scale <= NARROW_DIGITS;
+    let narrow = var.vartype == pg_sys::NUMERICOID && precision > 0 && precision.max(scale) <= NARROW_DIGITS.into();
     narrow.then_some(scale as u8)
 }
 

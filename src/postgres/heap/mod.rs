@@ -3,10 +3,12 @@
 mod buffers;
 mod numeric;
 mod pages;
+mod prefetch;
 mod table;
 mod tuples;
 
 pub use self::buffers::BlockCursor;
+pub use self::numeric::NARROW_DIGITS;
 pub use self::pages::{PageReader, Reach};
 pub use self::table::Table;
 pub use self::tuples::Tuples;

@@ -9,6 +9,7 @@ use pgrx::pg_sys::{
 };
 
 use super::buffers::{BlockCursor, BufferGetBlockNumber, Buffers};
+use super::prefetch::{CACHE_LINE, Upcoming, prefetch};
 use super::table::Table;
 use super::tuples::Tuples;
 use crate::batch::BATCH_ROWS;
@@ -33,7 +34,6 @@ unsafe extern "C-unwind" {
 }
 
 const PAGE_BYTES: usize = pg_sys::BLCKSZ as usize;
-const CACHE_LINE: usize = 64;
 
 /// How much of a page its reader will look at.
 #[derive(Clone, Copy, PartialEq)]
@@ -99,6 +99,12 @@ impl PageReader {
                 }
             });
         }
+        if let (Some(ahead), Some(&last)) = (self.ahead, self.pinned.last()) {
+            // SAFETY: the buffer is pinned.
+            let start = unsafe { page_of(ahead) } as usize + PAGE_BYTES;
+            let pages = if ahead == last + 1 { self.pinned.len() - 1 } else { 0 };
+            tuples.upcoming = Upcoming { start, end: start + pages * PAGE_BYTES };
+        }
         self.table.count(|counts| counts.tuples_returned += tuples.len() as i64);
         self.buffers.report();
     }
@@ -110,7 +116,7 @@ impl PageReader {
         // SAFETY: visibility is judged under the page's lock. After that the pin keeps visible tuples in place.
         unsafe {
             let (page, next_page) = (page_of(buffer), page_of(self.ahead.unwrap_or(buffer)));
-            prefetch(next_page, 4);
+            prefetch(next_page, 6);
             let header = page.cast::<PageHeaderData>();
             if (*header).pd_prune_xid != pg_sys::InvalidTransactionId {
                 heap_page_prune_opt(table, buffer);
@@ -286,15 +292,4 @@ unsafe fn is_plainly_visible(tuple: &HeapTupleHeaderData, snapshot: Snapshot) ->
     snapshot.snapshot_type == SnapshotType::SNAPSHOT_MVCC
         && has(pg_sys::HEAP_XMIN_COMMITTED | pg_sys::HEAP_XMAX_INVALID)
         && (old || has(pg_sys::HEAP_XMIN_FROZEN))
-}
-
-#[inline(always)]
-fn prefetch(start: *const u8, cache_lines: usize) {
-    for _line in (0..cache_lines).map(|line| start.wrapping_add(line * CACHE_LINE)) {
-        // SAFETY: a hint, which is harmless at any address.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            std::arch::x86_64::_mm_prefetch(_line.cast(), std::arch::x86_64::_MM_HINT_T0)
-        };
-    }
 }

@@ -9,6 +9,7 @@ use std::hint::select_unpredictable;
 use pgrx::pg_sys::{self, CompactAttribute, HeapTupleHeaderData};
 
 use super::numeric::NumericReader;
+use super::prefetch::{Share, Upcoming};
 use super::table::Table;
 use crate::batch::kernels::vectorized;
 use crate::batch::{Layout, Scale, Values, Vector, decimal};
@@ -120,11 +121,13 @@ pub struct Tuples {
     alignment: usize,
     /// The bits of `Tuple::stored` that all tuples have.
     common: u64,
+    pub(super) upcoming: Upcoming,
 }
 
 impl Tuples {
     pub(super) fn start(&mut self, table: Table) {
         self.tuples.clear();
+        self.upcoming = Upcoming { start: stand_in(), end: 0 };
         (self.table, self.counted, self.moved) = (Some(table), 0, false);
         (self.column, self.offset, self.alignment, self.common) = (0, 0, TUPLE_ALIGNMENT, u64::MAX);
     }
@@ -236,7 +239,7 @@ impl Tuples {
     /// A NUMERIC column that is declared with this scale and at most 18 digits, as scaled integers if it can be.
     pub fn decimal_column(&mut self, column: usize, scale: u8) -> Vector {
         let table = self.table.expect("tuples have been read");
-        let (storage, reader) = (&table.storage()[column], &NumericReader::new(scale));
+        let (storage, reader) = (&table.storage()[column], NumericReader::of(scale));
         // SAFETY: as for `column`. A tuple's header lies before each value, and no NUMERIC is under three bytes.
         let (units, all_right) = unsafe {
             self.seek(table.storage(), column);
@@ -256,9 +259,10 @@ impl Tuples {
     }
 
     /// Which tuples store nothing for the column last sought, if any does not.
-    fn nulls(&self, column: usize) -> Option<Vec<bool>> {
+    fn nulls(&mut self, column: usize) -> Option<Vec<bool>> {
         let bit = 1 << (column % MASK_COLUMNS);
-        (self.common & bit == 0).then(|| map(&self.tuples, |tuple| tuple.stored & bit == 0))
+        (self.common & bit == 0)
+            .then(|| map(&self.tuples, self.upcoming.share(self.tuples.len()), |tuple| tuple.stored & bit == 0))
     }
 
     /// Moves the cursors to a column.
@@ -307,11 +311,12 @@ impl Tuples {
         }
         let count = if length.is_multiple_of(alignment) { self.alike(columns) } else { 1 };
         let (mask, offset) = (low_bits(count) << first, self.offset);
-        let tuples = &mut self.tuples[..];
+        let (mut upcoming, tuples) = (self.upcoming.share(self.tuples.len()), &mut self.tuples[..]);
         vectorized(
             #[inline(always)]
             move || {
                 for tuple in tuples {
+                    upcoming.step();
                     let (cursor, values) = (tuple.cursor + offset, (tuple.stored & mask).count_ones() as usize);
                     tuple.cursor = select_unpredictable(values > 0, align(cursor, alignment) + values * length, cursor);
                 }
@@ -332,11 +337,13 @@ impl Tuples {
     /// Steps over the leading varlenas of these columns. NULLs take no room, so only their number matters.
     unsafe fn step_varlenas(&mut self, columns: &[CompactAttribute]) {
         let (count, offset, alignment) = (self.alike(columns), self.offset, usize::from(columns[0].attalignby));
+        let mut upcoming = self.upcoming.share(self.tuples.len());
         let (mask, tuples) = (low_bits(count) << (self.column % MASK_COLUMNS), &mut self.tuples[..]);
         vectorized(
             #[inline(always)]
             move || {
                 for tuple in tuples {
+                    upcoming.step();
                     let (mut cursor, mut left) = (tuple.cursor + offset, tuple.stored & mask);
                     while left != 0 {
                         // SAFETY: the caller has the cursors at the first column, and the tuple stores another value.
@@ -359,6 +366,7 @@ impl Tuples {
     ) -> (Vec<i64>, bool) {
         let (bit, offset, alignment) =
             (1 << (self.column % MASK_COLUMNS), self.offset, usize::from(storage.attalignby));
+        let upcoming = self.upcoming.share(self.tuples.len());
         let (tuples, always_stored, is_varlena) =
             (&mut self.tuples[..], self.common & bit != 0, storage.attlen == VARLENA);
         let result = vectorized(
@@ -366,9 +374,9 @@ impl Tuples {
             // SAFETY: the caller has the cursors at this column.
             move || unsafe {
                 match (is_varlena, always_stored) {
-                    (true, true) => read_each(tuples, offset, None, Some(alignment), read),
-                    (true, false) => read_each(tuples, offset, Some(bit), Some(alignment), read),
-                    (false, _) => read_each(tuples, offset, Some(bit), None, read),
+                    (true, true) => read_each(tuples, upcoming, offset, None, Some(alignment), read),
+                    (true, false) => read_each(tuples, upcoming, offset, Some(bit), Some(alignment), read),
+                    (false, _) => read_each(tuples, upcoming, offset, Some(bit), None, read),
                 }
             },
         );
@@ -378,15 +386,18 @@ impl Tuples {
 
     /// Reads the fixed-width column that the cursors are at, and leaves them there.
     #[inline(always)]
-    fn fixed(&self, storage: &CompactAttribute, read: impl Fn(usize) -> i64) -> Vec<i64> {
+    fn fixed(&mut self, storage: &CompactAttribute, read: impl Fn(usize) -> i64) -> Vec<i64> {
         let (bit, offset, alignment) =
             (1 << (self.column % MASK_COLUMNS), self.offset, usize::from(storage.attalignby));
+        let upcoming = self.upcoming.share(self.tuples.len());
         if self.common & bit != 0 && alignment <= self.alignment {
             let offset = align(offset, alignment);
-            return map(&self.tuples, |tuple| read(tuple.cursor + offset));
+            return map(&self.tuples, upcoming, |tuple| read(tuple.cursor + offset));
         }
         let place = |tuple: &Tuple| align(tuple.cursor + offset, alignment);
-        map(&self.tuples, |tuple| read(select_unpredictable(tuple.stored & bit != 0, place(tuple), stand_in())))
+        map(&self.tuples, upcoming, |tuple| {
+            read(select_unpredictable(tuple.stored & bit != 0, place(tuple), stand_in()))
+        })
     }
 }
 
@@ -394,6 +405,7 @@ impl Tuples {
 #[inline(always)]
 unsafe fn read_each(
     tuples: &mut [Tuple],
+    mut upcoming: Share,
     offset: usize,
     bit: Option<u64>,
     alignment: Option<usize>,
@@ -401,6 +413,7 @@ unsafe fn read_each(
 ) -> (Vec<i64>, bool) {
     let (mut lanes, mut succeeded) = (Vec::with_capacity(tuples.len()), true);
     for (tuple, room) in tuples.iter_mut().zip(lanes.spare_capacity_mut()) {
+        upcoming.step();
         let (cursor, stored) = (tuple.cursor + offset, bit.is_none() || tuple.stored & bit.unwrap_or(0) != 0);
         let at = select_unpredictable(stored, cursor, stand_in());
         let (start, end) = match alignment {
@@ -420,9 +433,10 @@ unsafe fn read_each(
 
 /// As `map` and `collect`, in a loop that is sure to be inlined.
 #[inline(always)]
-fn map<T>(tuples: &[Tuple], function: impl Fn(&Tuple) -> T) -> Vec<T> {
+fn map<T>(tuples: &[Tuple], mut upcoming: Share, function: impl Fn(&Tuple) -> T) -> Vec<T> {
     let mut results = Vec::with_capacity(tuples.len());
     for (room, tuple) in results.spare_capacity_mut().iter_mut().zip(tuples) {
+        upcoming.step();
         room.write(function(tuple));
     }
     // SAFETY: that many were written.
