@@ -1,5 +1,9 @@
 //! Queries beside other sessions' writes and DDL.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use pg_test::{Answer, MODES};
+
 use crate::{JULY_LOANS, library};
 
 #[test]
@@ -30,7 +34,7 @@ fn an_open_cursor_keeps_its_snapshot_through_writes_vacuum_and_attach() {
     other.run("alter table loan attach partition loan_8 for values from ('2024-08-01') to ('2024-09-01')");
 
     rows.extend(database.rows("fetch all from c"));
-    assert_eq!(pg_test::Answer::Rows(rows).normalized(query).difference_from(&expected), None);
+    assert_eq!(Answer::Rows(rows).normalized(query).difference_from(&expected), None);
 }
 
 #[test]
@@ -45,4 +49,37 @@ fn serializable_transactions_cannot_both_miss_the_other_write() {
     other.run(write);
     database.run("commit");
     assert_eq!(other.failure("commit").sqlstate, "40001");
+}
+
+#[test]
+fn a_total_holds_while_rows_move_and_partitions_change() {
+    const CHANGES: [&str; 6] = [
+        "update loan set day = make_date(2024, 1 + (id + extract(month from day)::int) % 11, 9) where id % 20 = 0",
+        "alter table loan attach partition loan_spare for values from ('2023-01-01') to ('2024-01-01')",
+        "create index concurrently spare_index on loan_3 (day)",
+        "vacuum loan",
+        "drop index concurrently spare_index",
+        "alter table loan detach partition loan_spare concurrently",
+    ];
+    let mut database = library();
+    // A concurrent detach is refused while there is a default partition.
+    database.run("drop table loan_other; create table loan_spare (like loan)");
+    let query = "select count(*), sum(fee) from loan join calendar using (day)";
+    let total = database.value(query);
+    let is_done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        for mode in [MODES[0], MODES[5]] {
+            let (mut reader, total, is_done) = (database.connect(), &total, &is_done);
+            reader.run(&format!("{}; prepare total as {query}", mode.settings()));
+            scope.spawn(move || {
+                while !is_done.load(Ordering::Relaxed) {
+                    assert_eq!(&reader.value(query), total, "{mode:?}");
+                    assert_eq!(&reader.value("execute total"), total, "{mode:?}");
+                }
+            });
+        }
+        let outcome = CHANGES.repeat(3).into_iter().try_for_each(|change| database.try_rows(change).map(drop));
+        is_done.store(true, Ordering::Relaxed);
+        assert_eq!(outcome, Ok(()));
+    });
 }
