@@ -111,6 +111,13 @@ pub fn varlena_of(content: &[u8], arena: &mut Arena) -> i64 {
 /// A `char(n)` value without the padding that its comparisons ignore.
 #[inline]
 pub fn unpadded(mut text: &[u8]) -> &[u8] {
+    while let Some((rest, &last)) = text.split_last_chunk() {
+        let others = u64::from_le_bytes(last) ^ u64::from_le_bytes([b' '; 8]);
+        if others != 0 {
+            return &text[..text.len() - others.leading_zeros() as usize / 8];
+        }
+        text = rest;
+    }
     while let [rest @ .., b' '] = text {
         text = rest;
     }

@@ -3,6 +3,7 @@
 use std::iter::repeat_n;
 
 use super::decimal::{pack, unpack};
+use super::interner::Interner;
 use super::{Arena, Batch, Layout, Scale, Shared, Values, Vector};
 
 /// Adds the rows of `more` to `vector`, copying no value that they point to. NUMERIC takes the narrowest form that
@@ -78,11 +79,12 @@ pub struct Column {
     layout: Layout,
     vector: Vector,
     arena: Arena,
+    interner: Option<Interner>,
 }
 
 impl Column {
     pub fn new(layout: Layout) -> Self {
-        Self { layout, vector: Vector::default(), arena: Arena::default() }
+        Self { layout, vector: Vector::default(), arena: Arena::default(), interner: None }
     }
 
     /// All rows so far. Appending while a clone of it is alive copies the column.
@@ -99,7 +101,11 @@ impl Column {
         if let Values::Datums(lanes) = &more.values
             && self.layout != Layout::ByValue
         {
-            let copy = |(row, &lane)| if more.is_null(row) { 0 } else { self.layout.copy(lane, &mut self.arena) };
+            let copy = |(row, &lane)| match &mut self.interner {
+                _ if more.is_null(row) => 0,
+                Some(interner) => interner.copy(self.layout.image(lane), &mut self.arena),
+                None => self.layout.copy(lane, &mut self.arena),
+            };
             more.values = Values::Datums(lanes.iter().enumerate().map(copy).collect());
         }
         concatenate(&mut self.vector, &more, &mut self.arena);
@@ -119,11 +125,11 @@ impl Column {
     }
 
     pub fn memory(&self) -> usize {
-        self.vector.memory() + self.arena.memory()
+        self.vector.memory() + self.arena.memory() + self.interner.as_ref().map_or(0, Interner::memory)
     }
 
     pub fn clear(&mut self) {
-        *self = Self::new(self.layout);
+        *self = Self { interner: self.interner.as_ref().map(|_| Interner::default()), ..Self::new(self.layout) };
     }
 }
 
@@ -137,6 +143,12 @@ pub struct Store {
 impl Store {
     pub fn new(layouts: &[Layout]) -> Self {
         Self { columns: layouts.iter().map(|&layout| Column::new(layout)).collect(), rows: 0 }
+    }
+
+    /// A store in which equal strings often share their bytes.
+    pub fn interning(layouts: &[Layout]) -> Self {
+        let column = |&layout| Column { interner: Some(Interner::default()), ..Column::new(layout) };
+        Self { columns: layouts.iter().map(column).collect(), rows: 0 }
     }
 
     pub fn rows(&self) -> usize {

@@ -73,17 +73,11 @@ impl KeyKind {
         }
     }
 
-    /// The same values in the form that is quickest to hash and to compare.
-    fn prepare(&self, vector: &Vector, arena: &mut Arena) -> Vector {
-        match self {
-            Self::Numeric { .. } => unpack(vector),
-            Self::Bytes | Self::Padded => detoasted(vector, arena),
-            _ => vector.clone(),
+    /// Sets the word of each row, and brings the values into the form that is quickest to compare.
+    fn words(&self, side: Side, vector: &mut Vector, words: &mut Vec<i64>, arena: &mut Arena) {
+        if let Self::Numeric { .. } = self {
+            *vector = unpack(vector);
         }
-    }
-
-    fn words(&self, side: Side, vector: &Vector, words: &mut Vec<i64>) {
-        words.clear();
         match (self, &vector.values) {
             (Self::Integer, _) => vectorized(
                 #[inline(always)]
@@ -101,8 +95,8 @@ impl KeyKind {
             (Self::Numeric { trim_scale, .. }, Values::Datums(lanes)) => {
                 map_lanes(lanes, vector, words, |lane| numeric_word(lane, *trim_scale));
             }
-            (Self::Bytes, _) => map_lanes(vector.lanes(), vector, words, |lane| bytes_word(bytes(lane))),
-            (Self::Padded, _) => map_lanes(vector.lanes(), vector, words, |lane| bytes_word(unpadded(bytes(lane)))),
+            (Self::Bytes, _) => string_words(vector, words, arena, |text| text),
+            (Self::Padded, _) => string_words(vector, words, arena, unpadded),
             (Self::Uuid, _) => map_lanes(vector.lanes(), vector, words, |lane| bytes_word(UUID.image(lane))),
             (Self::Other { hash, .. }, _) => {
                 let word = |lane| hashed_word(code::mix((hash[side as usize].call(&[lane]) as u32).into()));
@@ -140,7 +134,30 @@ impl KeyKind {
 
 #[inline]
 fn bytes<'a>(lane: i64) -> &'a [u8] {
-    payload(lane).expect("a prepared key is not toasted")
+    payload(lane).expect("an encoded key is not toasted")
+}
+
+/// Detoasts the vector if it has to.
+#[inline(always)]
+fn string_words(vector: &mut Vector, words: &mut Vec<i64>, arena: &mut Arena, significant: impl Fn(&[u8]) -> &[u8]) {
+    loop {
+        let mut is_plain = true;
+        map_lanes(
+            vector.lanes(),
+            vector,
+            words,
+            #[inline(always)]
+            |lane| {
+                let text = payload(lane);
+                is_plain &= text.is_some();
+                bytes_word(significant(text.unwrap_or_default()))
+            },
+        );
+        if is_plain {
+            return;
+        }
+        *vector = detoasted(vector, arena);
+    }
 }
 
 fn numeric_word(lane: i64, trim_scale: Function) -> i64 {
@@ -154,11 +171,18 @@ fn numeric_word(lane: i64, trim_scale: Function) -> i64 {
 }
 
 #[inline(always)]
-fn map_lanes<T: Copy>(lanes: &[T], vector: &Vector, words: &mut Vec<i64>, word: impl Fn(T) -> i64) {
+fn map_lanes<T: Copy>(lanes: &[T], vector: &Vector, words: &mut Vec<i64>, mut word: impl FnMut(T) -> i64) {
+    words.resize(lanes.len(), 0);
     match vector.nulls.as_deref() {
-        None => words.extend(lanes.iter().map(|&lane| word(lane))),
+        None => {
+            for (slot, &lane) in words.iter_mut().zip(lanes) {
+                *slot = word(lane);
+            }
+        }
         Some(nulls) => {
-            words.extend(lanes.iter().zip(nulls).map(|(&lane, &null)| if null { NULL_WORD } else { word(lane) }))
+            for ((slot, &lane), &null) in words.iter_mut().zip(lanes).zip(nulls) {
+                *slot = if null { NULL_WORD } else { word(lane) };
+            }
         }
     }
 }
@@ -221,8 +245,7 @@ impl Encoder {
     pub fn encode(&mut self, keys: &mut [Vector], rows: usize) -> Codes {
         self.arena.reset();
         for ((kind, key), words) in self.kinds.iter().zip(keys).zip(&mut self.words) {
-            *key = kind.prepare(key, &mut self.arena);
-            kind.words(self.side, key, words);
+            kind.words(self.side, key, words, &mut self.arena);
         }
         let words: Vec<&[i64]> = self.words.iter().map(Vec::as_slice).collect();
         let mut codes = Vec::new();

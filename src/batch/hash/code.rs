@@ -4,7 +4,7 @@
 //! value only. If all words of a row fit into their share of 62 bits, the code is those words side by side: it is
 //! *exact*, and rows with that code need no comparison. Any other row's code is a hash with the top bit set.
 
-use std::hash::BuildHasher;
+use bytemuck::pod_read_unaligned;
 
 use crate::batch::kernels::vectorized;
 
@@ -83,7 +83,7 @@ pub fn decimal_word(mantissa: i128, mut scale: u32) -> i64 {
 }
 
 /// Up to seven bytes are their own word, behind a marker bit that gives their length.
-#[inline]
+#[inline(always)]
 pub fn bytes_word(bytes: &[u8]) -> i64 {
     let length = bytes.len();
     let word = match length {
@@ -93,13 +93,20 @@ pub fn bytes_word(bytes: &[u8]) -> i64 {
             byte(0) | byte(length / 2) | byte(length - 1)
         }
         4..8 => {
-            let four = |at: usize| u64::from(u32::from_le_bytes([0, 1, 2, 3].map(|i| bytes[at + i]))) << (8 * at);
+            let four = |at: usize| u64::from(pod_read_unaligned::<u32>(&bytes[at..at + 4])) << (8 * at);
             four(0) | four(length - 4)
         }
-        // The seed is fixed because all processes of a query must agree.
-        _ => return hashed_word(foldhash::fast::FixedState::with_seed(0).hash_one(bytes)),
+        _ => return hashed_word(hash_long(bytes)),
     };
     (word | 1 << (8 * length)) as i64
+}
+
+/// A hash of at least eight bytes, which is the same in all processes.
+#[inline(always)]
+fn hash_long(bytes: &[u8]) -> u64 {
+    let last = pod_read_unaligned::<u64>(&bytes[bytes.len() - 8..]);
+    let words = bytes[..bytes.len() - 1].as_chunks().0;
+    mix(words.iter().fold(mix(bytes.len() as u64), |hash, &word| mix(hash ^ u64::from_le_bytes(word))) ^ last)
 }
 
 /// Sets `codes` to those of `rows` rows from one column of words for each key, and says whether all are exact.

@@ -14,11 +14,9 @@ pub struct Groups {
 
 impl Groups {
     pub fn new(kinds: Vec<KeyKind>, layouts: &[Layout], memory_limit: usize) -> Self {
-        Self {
-            encoder: Encoder::new(kinds, Side::Left),
-            table: CodeTable::new(memory_limit),
-            store: Store::new(layouts),
-        }
+        // One of several keys may have few values, each in many groups.
+        let store = if kinds.len() > 1 { Store::interning(layouts) } else { Store::new(layouts) };
+        Self { encoder: Encoder::new(kinds, Side::Left), table: CodeTable::new(memory_limit), store }
     }
 
     pub fn len(&self) -> usize {

@@ -160,11 +160,13 @@ impl Tables {
 
     fn keep_within_memory(&mut self, index: usize, program: &mut Program, writer: &mut Writer) {
         // Others may hold all the memory, yet every table needs some to be of use.
-        let least_share = self.workspace.limit / 8 / self.tables.len();
+        let least_share = self.workspace.limit / 4 / self.tables.len();
         let table = &mut self.tables[index];
         let memory = table.groups.memory() + table.accumulators.iter().map(|states| states.memory()).sum::<usize>();
         self.workspace.charge(&mut table.charged, memory);
-        if self.workspace.is_full() && memory > least_share && table.groups.has_keys() {
+        // A parent leaves room for its children, which are filled while it is still there.
+        let crowds_children = self.cascading && !table.children.is_empty() && memory > self.workspace.limit / 3 * 2;
+        if (self.workspace.is_full() || crowds_children) && memory > least_share && table.groups.has_keys() {
             if self.may_merge && self.level == 0 {
                 self.pass_to_children(index, program, writer);
                 self.flush(index, writer);
