@@ -14,4 +14,5 @@ pgrx::pg_module_magic!();
 pub extern "C-unwind" fn _PG_init() {
     planner::install();
     executor::register();
+    postgres::error::install();
 }

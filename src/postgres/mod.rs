@@ -3,6 +3,7 @@
 pub mod aggregate;
 pub mod collation;
 pub mod datum;
+pub mod error;
 pub mod explain;
 pub mod fmgr;
 pub mod heap;

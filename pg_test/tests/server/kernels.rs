@@ -239,3 +239,19 @@ fn toasted_strings_agree() {
         ["text_a < text_b", "text_a = 'a'", "text_b like '%ab'", "md5(text_a || text_b)", "substr(text_b, 9, 2)"];
     assert_all_agree(&mut database, &expressions.map(String::from));
 }
+
+#[test]
+fn an_error_keeps_all_its_fields() {
+    let mut database = sample();
+    database.run(
+        "create function refuse(int) returns int language plpgsql as
+         $$ begin raise exception 'no' using errcode = 'U1234', column = 'id', hint = 'none'; end $$",
+    );
+    let [theirs, ours] = ["off", "on"].map(|setting| {
+        database.run(&format!("set pg_cascades.enable = {setting}"));
+        let error = database.client.simple_query("select refuse(id) from sample order by 1").unwrap_err();
+        error.as_db_error().cloned().expect("an error from the server")
+    });
+    assert_eq!(theirs.code().code(), "U1234");
+    assert_eq!(ours, theirs);
+}

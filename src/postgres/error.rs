@@ -1,0 +1,139 @@
+//! Keeps PostgreSQL's errors whole on their way through Rust.
+//!
+//! pgrx turns an error into a panic, and raises it anew where the panic reaches C. The copy has no context, position
+//! or object names, and a SQLSTATE that pgrx does not know becomes XX000. So an error context callback saves each
+//! error as it is first raised, and writes its fields back into the copy.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use pgrx::pg_sys::panic::CaughtError;
+use pgrx::pg_sys::{
+    self, ErrorContextCallback, ErrorData, ExecutorRun_hook_type, MemoryContext, QueryDesc, ScanDirection,
+};
+
+// These are called while an error is being raised, where pgrx's guards must not be.
+unsafe extern "C-unwind" {
+    fn geterrcode() -> c_int;
+    fn CopyErrorData() -> *mut ErrorData;
+    fn FreeErrorData(error: *mut ErrorData);
+    fn errcode(code: c_int) -> c_int;
+    fn errmsg_internal(format: *const c_char, ...) -> c_int;
+    fn errdetail_internal(format: *const c_char, ...) -> c_int;
+    fn errdetail_log(format: *const c_char, ...) -> c_int;
+    fn errhint(format: *const c_char, ...) -> c_int;
+    fn errcontext_msg(format: *const c_char, ...) -> c_int;
+    fn errposition(position: c_int) -> c_int;
+    fn internalerrposition(position: c_int) -> c_int;
+    fn internalerrquery(query: *const c_char) -> c_int;
+    fn err_generic_string(field: c_int, text: *const c_char) -> c_int;
+    fn standard_ExecutorRun(query: *mut QueryDesc, direction: ScanDirection::Type, count: u64);
+}
+
+/// Set from the moment that an error becomes a panic until its copy is raised.
+static UNWINDING: AtomicBool = AtomicBool::new(false);
+static PREVIOUS_RUN: OnceLock<ExecutorRun_hook_type> = OnceLock::new();
+
+/// Covers the running of every plan. Call it once, when the library is loaded.
+pub fn install() {
+    let pgrx_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| match panic.payload().downcast_ref() {
+        // pgrx's hook would put a Rust backtrace in the error's detail.
+        Some(CaughtError::PostgresError(_)) => UNWINDING.store(true, Ordering::Relaxed),
+        _ => pgrx_hook(panic),
+    }));
+    // SAFETY: a backend has one thread.
+    unsafe {
+        PREVIOUS_RUN.get_or_init(|| pg_sys::ExecutorRun_hook);
+        pg_sys::ExecutorRun_hook = Some(run);
+    }
+}
+
+unsafe extern "C-unwind" fn run(query: *mut QueryDesc, direction: ScanDirection::Type, count: u64) {
+    let next = PREVIOUS_RUN.get().copied().flatten().unwrap_or(standard_ExecutorRun);
+    // SAFETY: PostgreSQL's own arguments, and nothing here needs dropping.
+    unsafe { keeping_errors_whole(|| next(query, direction, count)) }
+}
+
+struct Saved {
+    error: *mut ErrorData,
+    memory: MemoryContext,
+}
+
+/// Runs `work`, which calls C or a `#[pg_guard]` function.
+///
+/// # Safety
+/// An error jumps over this frame and its caller's, so neither may hold anything that needs dropping.
+pub unsafe fn keeping_errors_whole<T>(work: impl FnOnce() -> T + Copy) -> T {
+    // SAFETY: the callback is removed before its frame ends; after an error, whoever catches it resets the stack.
+    unsafe {
+        let mut saved = Saved { error: std::ptr::null_mut(), memory: pg_sys::CurrentMemoryContext };
+        let previous = pg_sys::error_context_stack;
+        let mut callback = ErrorContextCallback { previous, callback: Some(on_report), arg: (&raw mut saved).cast() };
+        pg_sys::error_context_stack = &raw mut callback;
+        let result = work();
+        pg_sys::error_context_stack = previous;
+        if !saved.error.is_null() {
+            FreeErrorData(saved.error);
+        }
+        result
+    }
+}
+
+unsafe extern "C-unwind" fn on_report(saved: *mut c_void) {
+    /// The first two characters of a SQLSTATE, of which `00` and `01` are no errors.
+    const CLASS_MASK: c_int = 0xFFF;
+    const WARNING_CLASS: c_int = 1 << 6;
+    // SAFETY: PostgreSQL is raising a report, and passes the argument given above.
+    unsafe {
+        let saved = &mut *saved.cast::<Saved>();
+        if matches!(geterrcode() & CLASS_MASK, 0 | WARNING_CLASS) {
+            return;
+        }
+        let reporting = std::ptr::replace(&raw mut pg_sys::CurrentMemoryContext, saved.memory);
+        let mut unneeded = CopyErrorData();
+        pg_sys::CurrentMemoryContext = reporting;
+        let is_copy = UNWINDING.swap(false, Ordering::Relaxed);
+        match saved.error.as_ref() {
+            Some(original) if is_copy && original.lineno == (*unneeded).lineno => restore(original),
+            _ => std::mem::swap(&mut saved.error, &mut unneeded),
+        }
+        if !unneeded.is_null() {
+            FreeErrorData(unneeded);
+        }
+    }
+}
+
+/// # Safety
+/// An error is being raised.
+unsafe fn restore(original: &ErrorData) {
+    type Setter = unsafe extern "C-unwind" fn(*const c_char, ...) -> c_int;
+    let texts: [(Setter, *mut c_char); 5] = [
+        (errmsg_internal, original.message),
+        (errdetail_internal, original.detail),
+        (errdetail_log, original.detail_log),
+        (errhint, original.hint),
+        (errcontext_msg, original.context),
+    ];
+    let names = [
+        (pg_sys::PG_DIAG_SCHEMA_NAME, original.schema_name),
+        (pg_sys::PG_DIAG_TABLE_NAME, original.table_name),
+        (pg_sys::PG_DIAG_COLUMN_NAME, original.column_name),
+        (pg_sys::PG_DIAG_DATATYPE_NAME, original.datatype_name),
+        (pg_sys::PG_DIAG_CONSTRAINT_NAME, original.constraint_name),
+    ];
+    // SAFETY: each string is terminated, and is copied.
+    unsafe {
+        errcode(original.sqlerrcode);
+        errposition(original.cursorpos);
+        internalerrposition(original.internalpos);
+        internalerrquery(original.internalquery);
+        for (set, text) in texts.into_iter().filter(|(_, text)| !text.is_null()) {
+            set(c"%s".as_ptr(), text);
+        }
+        for (field, name) in names.into_iter().filter(|(_, name)| !name.is_null()) {
+            err_generic_string(field.into(), name);
+        }
+    }
+}
