@@ -17,7 +17,6 @@ use crate::postgres::node::Ptr;
 use crate::postgres::partition::LeafSet;
 
 pub struct Selector {
-    node: Node,
     number: u32,
     input: Input,
     targets: Vec<Target>,
@@ -73,7 +72,7 @@ impl Selector {
         if !node.plan().scan.plan.allParam.is_null() {
             PARAMETERIZED_SELECTORS.set(PARAMETERIZED_SELECTORS.get().wrapping_add(1));
         }
-        Self { node, number: spec.number, input, targets, held: false }
+        Self { number: spec.number, input, targets, held: false }
     }
 
     /// From now on the end of the input does not finish the selection: `finish` does.

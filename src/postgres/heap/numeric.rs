@@ -132,7 +132,8 @@ mod tests {
                 prop_assert_eq!(read(Decimal { units: short.into(), scale }, scale), Some(short));
             }
             let long = leading * 1_000_000_000 + middle * 10i64.pow(zeroes);
-            prop_assert!(read(Decimal { units: long.into(), scale }, scale).is_none_or(|units| units == long));
+            let outcome = read(Decimal { units: long.into(), scale }, scale);
+            prop_assert!(outcome.is_none_or(|units| units == long));
         }
     }
 }
