@@ -1,10 +1,13 @@
 //! A compact superset of a join's build keys, against which a scan tests its rows.
 
+use std::cell::OnceCell;
+
 use super::kernels::{positions, vectorized};
 use super::reserve;
 
 /// A bitmap this small is always preferred to a Bloom filter: it is exact, and stays in the processor's cache.
 const SMALL_BITMAP_WORDS: usize = 1 << 15;
+const MOST_LISTED_KEYS: usize = 1 << 16;
 const BLOOM_KEYS_PER_WORD: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +25,9 @@ pub struct KeyFilter {
     greatest: i64,
     /// A power of two of them.
     words: Vec<u64>,
+    /// The keys of a Bloom filter, if they are few. Some may be repeated.
+    listed: Option<Vec<i64>>,
+    bits_set: OnceCell<usize>,
 }
 
 #[inline(always)]
@@ -42,11 +48,38 @@ impl KeyFilter {
         let mut words = Vec::new();
         reserve(&mut words, word_count);
         words.resize(word_count, 0);
-        Self { kind, least: i64::MAX, greatest: i64::MIN, words }
+        Self { kind, least: i64::MAX, greatest: i64::MIN, words, listed: None, bits_set: OnceCell::new() }
     }
 
     pub fn kind(&self) -> FilterKind {
         self.kind
+    }
+
+    fn is_exact_bitmap(&self) -> bool {
+        self.kind == FilterKind::Bitmap && self.greatest.abs_diff(self.least) / 64 < self.words.len() as u64
+    }
+
+    /// At least the number of keys, if `keys` can list them.
+    pub fn key_count(&self) -> Option<usize> {
+        let bits = || self.words.iter().map(|word| word.count_ones() as usize).sum();
+        if self.is_exact_bitmap() { Some(*self.bits_set.get_or_init(bits)) } else { self.listed.as_ref().map(Vec::len) }
+    }
+
+    /// The distinct keys in order, if `key_count` is known.
+    pub fn keys(&self) -> Vec<i64> {
+        let mut keys = self.listed.clone().unwrap_or_default();
+        if self.is_exact_bitmap() {
+            let modulus = self.words.len() as i64 * 64;
+            for (index, &word) in self.words.iter().enumerate().filter(|(_, word)| **word != 0) {
+                let bits = std::iter::successors(Some(word), |rest| Some(rest & (rest - 1)).filter(|&rest| rest != 0));
+                let places = bits.map(|rest| index as i64 * 64 + i64::from(rest.trailing_zeros()));
+                reserve(&mut keys, 64);
+                keys.extend(places.map(|place| self.least + (place.wrapping_sub(self.least) & (modulus - 1))));
+            }
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        keys
     }
 
     fn insert(&mut self, keys: &[i64]) {
@@ -118,7 +151,9 @@ impl KeyFilterBuilder {
             if bitmap <= SMALL_BITMAP_WORDS.max(2 * self.held.len()).min(self.most_words) {
                 self.release(FilterKind::Bitmap, bitmap.next_power_of_two())
             } else {
-                self.release(FilterKind::Bloom, self.held.len().div_ceil(BLOOM_KEYS_PER_WORD).next_power_of_two())
+                let listed = (self.held.len() <= MOST_LISTED_KEYS).then(|| self.held.clone());
+                let words = self.held.len().div_ceil(BLOOM_KEYS_PER_WORD).next_power_of_two();
+                KeyFilter { listed, ..self.release(FilterKind::Bloom, words) }
             }
         })
     }
@@ -176,11 +211,17 @@ mod tests {
 
     proptest! {
         #[test]
-        fn every_key_passes(
-            keys in prop::collection::vec(prop_oneof![8 => -300i64..300, 1 => any::<i64>()], 0..200),
+        fn every_key_passes_and_is_listed(
+            keys in prop::collection::vec(prop_oneof![200 => -300i64..300, 1 => any::<i64>()], 0..200),
             bytes in 0usize..4096,
         ) {
-            prop_assert_eq!(filter_of(&keys, bytes).select(&keys).len(), keys.len());
+            let filter = filter_of(&keys, bytes);
+            prop_assert_eq!(filter.select(&keys).len(), keys.len());
+            if let Some(count) = filter.key_count() {
+                let distinct = Vec::from_iter(std::collections::BTreeSet::from_iter(keys));
+                prop_assert!(count >= distinct.len());
+                prop_assert_eq!(filter.keys(), distinct);
+            }
         }
     }
 }

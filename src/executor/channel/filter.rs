@@ -79,6 +79,17 @@ impl FilterChannel {
         self.published.borrow().as_ref().map(|(filter, _)| filter.kind())
     }
 
+    /// At least the number of build values, if they are integers or times and `keys` can list them.
+    pub fn key_count(&self) -> Option<usize> {
+        let published = self.published.borrow();
+        published.as_ref().filter(|(_, encoding)| *encoding == Encoding::Integer)?.0.key_count()
+    }
+
+    /// The distinct build values in order, if `key_count` is known.
+    pub fn keys(&self) -> Vec<i64> {
+        self.published.borrow().as_ref().map_or_else(Vec::new, |(filter, _)| filter.keys())
+    }
+
     /// The rows that may have a match, or `None` if it cannot tell.
     pub fn select(&self, values: &Vector) -> Option<Vec<u32>> {
         let published = self.published.borrow();

@@ -112,6 +112,12 @@ impl Columns {
         Run { columns: self, reader, tuples, batch }
     }
 
+    /// Where the current leaf stores a column of the row, if it is a user column.
+    pub fn stored_at(&mut self, position: usize) -> Option<usize> {
+        let Source::Stored { column, .. } = self.sources[position] else { return None };
+        Some(self.position(column))
+    }
+
     fn position(&mut self, column: usize) -> usize {
         *self.positions[column].get_or_insert_with(|| self.leaf.position_of(self.root, column))
     }

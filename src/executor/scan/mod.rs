@@ -5,6 +5,8 @@ mod leaves;
 mod shared;
 mod sieve;
 
+use std::rc::Rc;
+
 use self::columns::Columns;
 use self::leaves::Leaves;
 use self::shared::SharedScan;
@@ -14,7 +16,7 @@ use super::node::{Node, Operator, Shared};
 use super::spec::ScanSpec;
 use crate::batch::{BATCH_ROWS, Batch, Store};
 use crate::postgres::explain::Explain;
-use crate::postgres::heap::{PageReader, Reach, Tuples};
+use crate::postgres::heap::{Extent, PageReader, Reach, Tuples};
 use crate::postgres::node::Ptr;
 
 /// The most pages that are pinned and decoded together.
@@ -76,8 +78,9 @@ impl Scan {
             } else {
                 Reach::Tuples
             };
-            let cursor = self.shared.as_ref().map(|shared| shared.cursor(leaf));
-            self.current = Some((leaf, PageReader::open(self.node.estate(), table, size, cursor, reach)));
+            let shared = self.shared.as_ref().map(|shared| shared.cursor(leaf));
+            let only = self.sieve.locate(&mut self.columns, table, size).map(Rc::new);
+            self.current = Some((leaf, PageReader::open(self.node.estate(), table, Extent { size, shared, only }, reach)));
         }
         let (_, reader) = self.current.as_mut()?;
         self.runs += 1;

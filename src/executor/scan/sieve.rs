@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::columns::Run;
+use super::columns::{Columns, Run};
 use crate::batch::key_filter::FilterKind;
 use crate::executor::channel::FilterChannel;
 use crate::executor::expression::{Filter, Scope};
@@ -10,6 +10,7 @@ use crate::executor::node::Node;
 use crate::executor::spec::FilterUse;
 use crate::executor::tail::count_removed;
 use crate::postgres::explain::Explain;
+use crate::postgres::heap::{Locations, Table};
 use crate::postgres::node::Ptr;
 
 /// A run-time filter that passes more than this share of its rows costs more than it saves.
@@ -53,6 +54,8 @@ struct RuntimeFilter {
     rate: PassRate,
     resting: u32,
     removed: u64,
+    /// Whether its keys have been looked up in an index.
+    indexed: bool,
 }
 
 impl RuntimeFilter {
@@ -99,6 +102,7 @@ impl Sieve {
             rate: PassRate::default(),
             resting: 0,
             removed: 0,
+            indexed: false,
         };
         Self {
             node,
@@ -134,6 +138,20 @@ impl Sieve {
         }
     }
 
+    /// Where the current leaf's matching rows lie, if some filter holds few keys and an index finds them cheaply.
+    pub fn locate(&mut self, columns: &mut Columns, leaf: Table, size: u32) -> Option<Locations> {
+        let most_keys = Some(Locations::most_keys(size)).filter(|&most| most > 0 && leaf.has_indexes())?;
+        let counted = self.filters.iter_mut().filter_map(|filter| Some((filter.channel.key_count()?, filter)));
+        let mut candidates: Vec<_> = counted.filter(|(keys, _)| *keys <= most_keys).collect();
+        candidates.sort_by_key(|(keys, _)| *keys);
+        candidates.into_iter().find_map(|(_, filter)| {
+            let column = columns.stored_at(filter.column)?;
+            let found = Locations::find(self.node.estate(), leaf, size, column, || filter.channel.keys())?;
+            filter.indexed = true;
+            Some(found)
+        })
+    }
+
     pub fn filter_count(&self) -> usize {
         self.filters.len()
     }
@@ -152,6 +170,7 @@ impl Sieve {
         explain.each(c"Runtime Filters", c"Runtime Filter", &self.filters, |explain, filter| {
             let column = explain.deparse(row[filter.column]);
             let kind = match filter.channel.kind() {
+                _ if filter.indexed => "index lookup",
                 Some(FilterKind::Bitmap) => "bitmap",
                 Some(FilterKind::Bloom) => "bloom",
                 None => "not built",

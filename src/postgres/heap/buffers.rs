@@ -1,8 +1,10 @@
 //! Pins a table's blocks in order, alone or in turns with other processes.
 
+use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::ptr::null_mut;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -11,6 +13,7 @@ use pgrx::pg_sys::{
     ReadStream, RelFileLocator,
 };
 
+use super::index::Locations;
 use super::table::Table;
 use crate::postgres::node::Ptr;
 
@@ -54,23 +57,40 @@ impl BlockCursor {
     }
 }
 
+/// Which of a table's blocks a process reads.
+pub struct Extent {
+    /// The table's size, measured during this query.
+    pub size: u32,
+    /// With a cursor, it reads only the blocks that it claims.
+    pub shared: Option<Ptr<BlockCursor>>,
+    /// With locations, it may leave out all other tuples. The processes of one scan need not agree on them.
+    pub only: Option<Rc<Locations>>,
+}
+
 /// The blocks that this process is yet to pin.
 struct Blocks {
     file: RelFileLocator,
+    extent: Extent,
     claimed: Range<u32>,
-    size: u32,
-    shared: Option<Ptr<BlockCursor>>,
+    /// Among the extent's locations.
+    position: usize,
     /// The shared buffer last pinned, less its block number.
     displacement: Option<i64>,
 }
 
 impl Blocks {
+    /// The next block, which is then the start of `claimed`.
     #[inline]
     fn peek(&mut self) -> Option<BlockNumber> {
-        if let Some(cursor) = self.shared.filter(|_| self.claimed.is_empty()) {
-            self.claimed = cursor.claim(self.size);
+        loop {
+            if let Some(only) = &self.extent.only {
+                self.claimed.start = only.seek(&mut self.position, self.claimed.start).unwrap_or(self.claimed.end);
+            }
+            if !self.claimed.is_empty() {
+                return Some(self.claimed.start);
+            }
+            self.claimed = Some(self.extent.shared?.claim(self.extent.size)).filter(|claimed| !claimed.is_empty())?;
         }
-        self.claimed.clone().next()
     }
 
     /// Blocks that were read in order tend to lie in consecutive buffers. Looking there first spares the search of
@@ -101,7 +121,8 @@ unsafe extern "C-unwind" fn next_block(_: *mut ReadStream, blocks: *mut c_void, 
 /// After an error, PostgreSQL releases its pins and memory; otherwise call `close`.
 pub(super) struct Buffers {
     table: Table,
-    blocks: *mut Blocks,
+    /// The stream points to them too.
+    blocks: Rc<UnsafeCell<Blocks>>,
     stream: *mut ReadStream,
     strategy: BufferAccessStrategy,
     /// Whether the stream has to be drained before the next guess.
@@ -111,8 +132,9 @@ pub(super) struct Buffers {
 }
 
 impl Buffers {
-    /// It lives in the current memory context.
-    pub fn open(table: Table, size: u32, shared: Option<Ptr<BlockCursor>>) -> Self {
+    /// Its stream lives in the current memory context.
+    pub fn open(table: Table, extent: Extent) -> Self {
+        let Extent { size, shared, .. } = extent;
         if let Some(cursor) = shared {
             cursor.limit.store(size + 1, Relaxed);
         }
@@ -123,12 +145,11 @@ impl Buffers {
             let large = !table.0.rd_islocaltemp && size > pg_sys::NBuffers as u32 / 4;
             let strategy =
                 if large { pg_sys::GetAccessStrategy(BufferAccessStrategyType::BAS_BULKREAD) } else { null_mut() };
-            let blocks = pg_sys::palloc(size_of::<Blocks>()).cast::<Blocks>();
-            blocks.write(Blocks { file: table.0.rd_locator, claimed, size, shared, displacement: None });
+            let blocks = Rc::new(UnsafeCell::new(Blocks { file: table.0.rd_locator, extent, claimed, position: 0, displacement: None }));
             let flags = (pg_sys::READ_STREAM_SEQUENTIAL | pg_sys::READ_STREAM_USE_BATCHING) as c_int;
             let (relation, fork) = (table.0.raw(), ForkNumber::MAIN_FORKNUM);
             let stream =
-                pg_sys::read_stream_begin_relation(flags, strategy, relation, fork, Some(next_block), blocks.cast(), 0);
+                pg_sys::read_stream_begin_relation(flags, strategy, relation, fork, Some(next_block), blocks.get().cast(), 0);
             Self { table, blocks, stream, strategy, streaming: true, guessed: 0 }
         }
     }
@@ -147,12 +168,12 @@ impl Buffers {
                     if buffer != 0 {
                         // Local buffers have negative numbers.
                         let displacement = || i64::from(buffer) - i64::from(BufferGetBlockNumber(buffer));
-                        (*self.blocks).displacement = (buffer > 0).then(displacement);
+                        (*self.blocks.get()).displacement = (buffer > 0).then(displacement);
                         return Some(buffer);
                     }
                     self.streaming = false;
                 }
-                let blocks = &mut *self.blocks;
+                let blocks = &mut *self.blocks.get();
                 let block = blocks.peek()?;
                 if let Some(buffer) = blocks.guess(block)
                     && ReadRecentBuffer(blocks.file, ForkNumber::MAIN_FORKNUM, block, buffer)
@@ -184,11 +205,10 @@ impl Buffers {
     }
 
     pub fn close(self) {
-        // SAFETY: all three are its own, and the stream goes before what it uses.
+        // SAFETY: both are its own, and the stream goes before what it uses.
         unsafe {
             pg_sys::read_stream_end(self.stream);
             pg_sys::FreeAccessStrategy(self.strategy);
-            pg_sys::pfree(self.blocks.cast());
         }
     }
 }

@@ -1,13 +1,15 @@
 //! Reads heap tables a few pages at a time, and their tuples a column at a time.
 
 mod buffers;
+mod index;
 mod numeric;
 mod pages;
 mod prefetch;
 mod table;
 mod tuples;
 
-pub use self::buffers::BlockCursor;
+pub use self::buffers::{BlockCursor, Extent};
+pub use self::index::Locations;
 pub use self::numeric::NARROW_DIGITS;
 pub use self::pages::{PageReader, Reach};
 pub use self::table::Table;

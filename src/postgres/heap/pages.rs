@@ -1,14 +1,17 @@
 //! Finds the tuples of a table's pages that a snapshot sees.
 
 use std::ffi::c_int;
+use std::rc::Rc;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{
     self, BlockNumber, Buffer, EState, HeapTupleData, HeapTupleHeaderData, ItemPointerData, PageHeaderData, Relation,
     Snapshot, SnapshotType,
 };
+use smallvec::SmallVec;
 
-use super::buffers::{BlockCursor, BufferGetBlockNumber, Buffers};
+use super::buffers::{BufferGetBlockNumber, Buffers, Extent};
+use super::index::Locations;
 use super::prefetch::{CACHE_LINE, Upcoming, prefetch};
 use super::table::Table;
 use super::tuples::Tuples;
@@ -49,6 +52,8 @@ pub struct PageReader {
     snapshot: Snapshot,
     reach: Reach,
     buffers: Buffers,
+    /// The only tuples that matter, and a position among them.
+    only: Option<(Rc<Locations>, usize)>,
     /// The pages of the tuples last returned.
     pinned: Vec<Buffer>,
     /// The page after those, which is on its way into the processor's cache.
@@ -56,18 +61,18 @@ pub struct PageReader {
 }
 
 impl PageReader {
-    /// `size` was measured during this query. With a `shared` cursor, it reads only the blocks that it claims.
-    pub fn open(estate: Ptr<EState>, table: Table, size: u32, shared: Option<Ptr<BlockCursor>>, reach: Reach) -> Self {
+    pub fn open(estate: Ptr<EState>, table: Table, extent: Extent, reach: Reach) -> Self {
+        let only = extent.only.clone().map(|locations| (locations, 0));
         let snapshot = estate.es_snapshot;
         table.count(|counts| counts.numscans += 1);
         // SAFETY: an open heap table, and the query's snapshot and memory.
         unsafe {
             pg_guard_ffi_boundary(|| PredicateLockRelation(table.0.raw(), snapshot));
             let previous = pg_sys::MemoryContextSwitchTo(estate.es_query_cxt);
-            let mut buffers = Buffers::open(table, size, shared);
+            let mut buffers = Buffers::open(table, extent);
             pg_sys::MemoryContextSwitchTo(previous);
             let ahead = pg_guard_ffi_boundary(|| buffers.next());
-            Self { table, snapshot, reach, buffers, pinned: Vec::new(), ahead }
+            Self { table, snapshot, reach, buffers, only, pinned: Vec::new(), ahead }
         }
     }
 
@@ -102,7 +107,7 @@ impl PageReader {
         if let (Some(ahead), Some(&last)) = (self.ahead, self.pinned.last()) {
             // SAFETY: the buffer is pinned.
             let start = unsafe { page_of(ahead) } as usize + PAGE_BYTES;
-            let pages = if ahead == last + 1 { self.pinned.len() - 1 } else { 0 };
+            let pages = if ahead == last + 1 && self.only.is_none() { self.pinned.len() - 1 } else { 0 };
             tuples.upcoming = Upcoming { start, end: start + pages * PAGE_BYTES };
         }
         self.table.count(|counts| counts.tuples_returned += tuples.len() as i64);
@@ -111,7 +116,7 @@ impl PageReader {
 
     /// # Safety
     /// The buffer is pinned, and the caller guards against errors.
-    unsafe fn collect(&self, buffer: Buffer, tuples: &mut Tuples) {
+    unsafe fn collect(&mut self, buffer: Buffer, tuples: &mut Tuples) {
         let (table, snapshot) = (self.table.0.raw(), self.snapshot);
         // SAFETY: visibility is judged under the page's lock. After that the pin keeps visible tuples in place.
         unsafe {
@@ -143,6 +148,10 @@ impl PageReader {
                     }
                     visible
                 });
+            } else if let Some((locations, position)) = &mut self.only {
+                let block = BufferGetBlockNumber(buffer);
+                locations.seek(position, block);
+                collect_listed(page, locations.lines(*position, block), tuples);
             } else if self.reach == Reach::Tuples {
                 self.collect_where(page, next_page, tuples, |_, _| true);
             } else {
@@ -226,6 +235,25 @@ impl PageReader {
     }
 }
 
+/// Adds the tuples whose chains start at some lines, in the order of the page.
+///
+/// # Safety
+/// The page is pinned, locked and all visible, so that no chain has more than one version.
+unsafe fn collect_listed(page: *const u8, starts: impl Iterator<Item = u16>, tuples: &mut Tuples) {
+    // SAFETY: passed on to the caller.
+    let lines = unsafe { line_pointers(page) };
+    let version = |start: u16| {
+        let index = usize::from(start) - 1;
+        let index = lines.get(index)?.redirection().unwrap_or(index);
+        lines.get(index)?.is_normal().then_some(index)
+    };
+    let mut listed: SmallVec<[usize; 16]> = starts.filter_map(version).collect();
+    listed.sort_unstable();
+    listed.dedup();
+    // SAFETY: each is a tuple of the table on this page.
+    unsafe { tuples.extend(listed.len(), |place| Some(lines[listed[place]].tuple(page))) }
+}
+
 /// PostgreSQL's `ItemIdData`: 15 bits of offset, 2 of state and 15 of length.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -235,6 +263,11 @@ impl LinePointer {
     #[inline(always)]
     fn is_normal(self) -> bool {
         self.0 >> 15 & 3 == pg_sys::LP_NORMAL
+    }
+
+    /// The index of the line that it leads to.
+    fn redirection(self) -> Option<usize> {
+        (self.0 >> 15 & 3 == pg_sys::LP_REDIRECT).then(|| (self.0 as usize & 0x7FFF) - 1)
     }
 
     #[inline(always)]

@@ -1,0 +1,42 @@
+-- A hash join tells the scans on its probe side which keys it holds.
+create table parcel (id int, depot smallint, tag bigint, code char(8), label text, sent date, weight int) with (fillfactor = 90);
+insert into parcel
+select i, nullif(i % 5000, 7), hashint8(i % 9000)::bigint << 20, 'c' || i % 700, 'label ' || i % 900, date '2020-01-01' + i / 40, i % 10
+from generate_series(1, 60000) i;
+create table wanted (id bigint, depot int, tag bigint, code char(12), label varchar, sent date);
+insert into wanted select id, depot, tag, code, label, sent from parcel where id in (7, 100, 31000, 59999);
+insert into wanted values (1::bigint << 40, 65536 + 101, 0, '', '', 'infinity'), (null, null, null, null, null, null);
+analyze parcel, wanted;
+set enable_nestloop = off;
+set enable_mergejoin = off;
+
+--! batch Runtime Filter
+select p.id from parcel p join wanted using (depot);
+--! batch bloom
+select p.id from parcel p join wanted using (tag);
+--! batch Runtime Filter
+select count(*) from parcel p join wanted using (code);
+--! batch Runtime Filter
+select count(*) from parcel p join wanted using (label);
+select p.id from parcel p join wanted w on w.depot is not distinct from p.depot;
+select p.id from parcel p join wanted w using (sent) join wanted v on v.depot = p.depot;
+
+-- With few keys and an index, only the pages that hold them are read.
+create index on parcel (depot) where weight = 1;
+create index on parcel (depot desc, id);
+create index on parcel (id);
+create index on parcel (sent);
+update parcel set weight = weight + 100 where id % 100 = 0;
+vacuum parcel;
+update parcel set weight = weight + 100 where id % 10000 = 100;
+update parcel set depot = 100 where id = 5;
+delete from parcel where id = 15100;
+set random_page_cost = 1000;
+
+--! batch index lookup
+select p.ctid, p.id, p.weight from parcel p join wanted using (depot);
+--! batch index lookup
+select p.id, p.weight from parcel p where id in (select id from wanted);
+--! batch index lookup
+select count(*), sum(weight) from parcel p join wanted using (sent);
+select count(*), sum(weight) from parcel p join generate_series(1, 120) g on g = p.depot;

@@ -1,0 +1,150 @@
+//! Asks a btree index where the rows with some keys lie, as long as that is cheaper than reading every page.
+
+use pgrx::pg_sys::{self, Datum, EState, IndexScanDesc, Oid, Relation, ScanDirection, ScanKeyData};
+
+use super::table::Table;
+use crate::batch::reserve;
+use crate::postgres::list;
+use crate::postgres::node::Ptr;
+
+/// Smaller tables are read in less time than an index takes to open.
+const LEAST_BLOCKS: u32 = 256;
+/// Costs, where reading one page of the table in order costs 100.
+const KEY_COST: usize = 60;
+const ROW_COST: usize = 12;
+const BLOCK_COST: usize = 60;
+/// The lookups must be this much cheaper, since each process of a parallel scan repeats them.
+const BUDGET_PER_BLOCK: usize = 50;
+
+unsafe extern "C-unwind" {
+    fn index_getnext_tid(scan: IndexScanDesc, direction: ScanDirection::Type) -> pg_sys::ItemPointer;
+}
+
+/// Where the chains of versions of some rows start, in the order of the table. No version leaves its chain's page.
+pub struct Locations(Vec<(u32, u16)>);
+
+impl Locations {
+    /// The most keys that are worth looking up in a table of so many blocks.
+    pub fn most_keys(size: u32) -> usize {
+        // SAFETY: settings.
+        let enabled = unsafe { pg_sys::enable_indexscan && pg_sys::enable_bitmapscan };
+        if enabled && size >= LEAST_BLOCKS { size as usize * BUDGET_PER_BLOCK / (KEY_COST + ROW_COST) } else { 0 }
+    }
+
+    /// Covers every row that the query's snapshot sees and whose `column`, of an integer or time type, holds one of
+    /// the keys. `keys` is called only if there is an index, and gives them in order.
+    pub fn find(
+        estate: Ptr<EState>,
+        table: Table,
+        size: u32,
+        column: usize,
+        keys: impl FnOnce() -> Vec<i64>,
+    ) -> Option<Self> {
+        // SAFETY: the table is open and locked, and the index is open while it is scanned.
+        unsafe {
+            let (index, equality) = open_index(table, column)?;
+            let scan = pg_sys::index_beginscan(table.0.raw(), index, estate.es_snapshot, std::ptr::null_mut(), 1, 0);
+            let bits = 8 * table.storage()[column].attlen as u32;
+            let mut keys = keys();
+            keys.retain(|&key| key << (64 - bits) >> (64 - bits) == key);
+            let found = Self::look_up(scan, equality, &keys, size as usize * BUDGET_PER_BLOCK);
+            pg_sys::index_endscan(scan);
+            pg_sys::index_close(index, pg_sys::NoLock as i32);
+            found
+        }
+    }
+
+    /// Gives up as soon as the keys so far show that all of them would cost too much.
+    ///
+    /// # Safety
+    /// The scan takes one key, and `equality` compares the index's first column with a value of the same type.
+    unsafe fn look_up(scan: IndexScanDesc, equality: Oid, keys: &[i64], budget: usize) -> Option<Self> {
+        // SAFETY: a setting, in kilobytes.
+        let most_rows = unsafe { pg_sys::work_mem } as usize * 1024 / (2 * size_of::<(u32, u16)>());
+        let (mut found, mut cost) = (Vec::<(u32, u16)>::new(), 0);
+        let mut condition = ScanKeyData::default();
+        // SAFETY: passed on to the caller. The guarded closure owns nothing that an error would leak.
+        unsafe {
+            pg_sys::ScanKeyInit(&mut condition, 1, pg_sys::BTEqualStrategyNumber as u16, equality, Datum::null());
+            for (done, &key) in keys.iter().enumerate() {
+                pg_sys::check_for_interrupts!();
+                let allowed = budget.min(budget / 8 + budget * (done + 1) / keys.len());
+                cost += KEY_COST;
+                condition.sk_argument = Datum::from(key);
+                pg_sys::index_rescan(scan, &mut condition, 1, std::ptr::null_mut(), 0);
+                let next = || pg_sys::ffi::pg_guard_ffi_boundary(|| index_getnext_tid(scan, ScanDirection::ForwardScanDirection));
+                while let Some(item) = next().as_ref() {
+                    let block = u32::from(item.ip_blkid.bi_hi) << 16 | u32::from(item.ip_blkid.bi_lo);
+                    cost += ROW_COST + if found.last().is_some_and(|last| last.0 == block) { 0 } else { BLOCK_COST };
+                    if cost > allowed || found.len() == most_rows {
+                        return None;
+                    }
+                    reserve(&mut found, 1);
+                    found.push((block, item.ip_posid));
+                }
+            }
+        }
+        found.sort_unstable_by_key(|&(block, _)| block);
+        Some(Self(found))
+    }
+
+    /// Moves a position forward to the first location in or after a block, and gives that location's block.
+    #[inline]
+    pub(super) fn seek(&self, position: &mut usize, block: u32) -> Option<u32> {
+        *position += self.0[*position..].iter().take_while(|location| location.0 < block).count();
+        self.0.get(*position).map(|location| location.0)
+    }
+
+    /// The line numbers, from 1, of the locations from a position on that lie in a block.
+    #[inline]
+    pub(super) fn lines(&self, position: usize, block: u32) -> impl Iterator<Item = u16> {
+        self.0[position..].iter().take_while(move |location| location.0 == block).map(|location| location.1)
+    }
+}
+
+/// An open index that holds all rows and starts with the column, and its equality function.
+///
+/// # Safety
+/// The caller closes the index.
+unsafe fn open_index(table: Table, column: usize) -> Option<(Relation, Oid)> {
+    // SAFETY: an open table, and each index is read while it is open.
+    unsafe {
+        let indexes: Vec<Oid> = {
+            let list = pg_sys::RelationGetIndexList(table.0.raw());
+            let indexes = list::oids(list).collect();
+            pg_sys::list_free(list);
+            indexes
+        };
+        indexes.into_iter().find_map(|oid| {
+            let index = Ptr::new(pg_sys::try_index_open(oid, pg_sys::AccessShareLock as i32))?;
+            let equality = equality_of(index, column);
+            if equality.is_none() {
+                pg_sys::index_close(index.raw(), pg_sys::AccessShareLock as i32);
+            }
+            Some((index.raw(), equality?))
+        })
+    }
+}
+
+/// # Safety
+/// The index is open.
+unsafe fn equality_of(index: Ptr<pg_sys::RelationData>, column: usize) -> Option<Oid> {
+    // SAFETY: an open index has its catalog row, and at least one column.
+    unsafe {
+        let definition = &*index.rd_index;
+        // An index that was built over broken update chains may lack what an older snapshot sees.
+        let made_by = (*(*index.rd_indextuple).t_data).t_choice.t_heap.t_xmin;
+        let complete = definition.indisvalid
+            && (!definition.indcheckxmin || pg_sys::TransactionIdPrecedes(made_by, pg_sys::TransactionXmin))
+            && pg_sys::heap_attisnull(index.rd_indextuple, pg_sys::Anum_pg_index_indpred as i32, std::ptr::null_mut());
+        let leading = *(&raw const (*index.rd_index).indkey.values).cast::<i16>();
+        if (*index.rd_rel).relam != pg_sys::BTREE_AM_OID || !complete || leading as usize != column + 1 {
+            return None;
+        }
+        let (family, input) = (*index.rd_opfamily, *index.rd_opcintype);
+        let usual = (*pg_sys::lookup_type_cache(input, pg_sys::TYPECACHE_BTREE_OPFAMILY as i32)).btree_opf;
+        let exact = pg_sys::getBaseType((*pg_sys::TupleDescAttr(index.rd_att, 0)).atttypid) == input;
+        let operator = || pg_sys::get_opfamily_member(family, input, input, pg_sys::BTEqualStrategyNumber as i16);
+        (family == usual && exact).then(|| pg_sys::get_opcode(operator()))
+    }
+}
