@@ -80,7 +80,8 @@ impl Scan {
             };
             let shared = self.shared.as_ref().map(|shared| shared.cursor(leaf));
             let only = self.sieve.locate(&mut self.columns, table, size).map(Rc::new);
-            self.current = Some((leaf, PageReader::open(self.node.estate(), table, Extent { size, shared, only }, reach)));
+            self.current =
+                Some((leaf, PageReader::open(self.node.estate(), table, Extent { size, shared, only }, reach)));
         }
         let (_, reader) = self.current.as_mut()?;
         self.runs += 1;

@@ -145,11 +145,24 @@ impl Buffers {
             let large = !table.0.rd_islocaltemp && size > pg_sys::NBuffers as u32 / 4;
             let strategy =
                 if large { pg_sys::GetAccessStrategy(BufferAccessStrategyType::BAS_BULKREAD) } else { null_mut() };
-            let blocks = Rc::new(UnsafeCell::new(Blocks { file: table.0.rd_locator, extent, claimed, position: 0, displacement: None }));
+            let blocks = Rc::new(UnsafeCell::new(Blocks {
+                file: table.0.rd_locator,
+                extent,
+                claimed,
+                position: 0,
+                displacement: None,
+            }));
             let flags = (pg_sys::READ_STREAM_SEQUENTIAL | pg_sys::READ_STREAM_USE_BATCHING) as c_int;
             let (relation, fork) = (table.0.raw(), ForkNumber::MAIN_FORKNUM);
-            let stream =
-                pg_sys::read_stream_begin_relation(flags, strategy, relation, fork, Some(next_block), blocks.get().cast(), 0);
+            let stream = pg_sys::read_stream_begin_relation(
+                flags,
+                strategy,
+                relation,
+                fork,
+                Some(next_block),
+                blocks.get().cast(),
+                0,
+            );
             Self { table, blocks, stream, strategy, streaming: true, guessed: 0 }
         }
     }
@@ -187,6 +200,11 @@ impl Buffers {
                 self.streaming = true;
             }
         }
+    }
+
+    /// Whether the buffer last pinned was guessed, and so is a shared one.
+    pub fn is_guessing(&self) -> bool {
+        !self.streaming
     }
 
     /// Counts guessed buffers as the hits that they were.

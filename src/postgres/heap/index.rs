@@ -72,7 +72,9 @@ impl Locations {
                 cost += KEY_COST;
                 condition.sk_argument = Datum::from(key);
                 pg_sys::index_rescan(scan, &mut condition, 1, std::ptr::null_mut(), 0);
-                let next = || pg_sys::ffi::pg_guard_ffi_boundary(|| index_getnext_tid(scan, ScanDirection::ForwardScanDirection));
+                let next = || {
+                    pg_sys::ffi::pg_guard_ffi_boundary(|| index_getnext_tid(scan, ScanDirection::ForwardScanDirection))
+                };
                 while let Some(item) = next().as_ref() {
                     let block = u32::from(item.ip_blkid.bi_hi) << 16 | u32::from(item.ip_blkid.bi_lo);
                     cost += ROW_COST + if found.last().is_some_and(|last| last.0 == block) { 0 } else { BLOCK_COST };

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::buffers::{BufferGetBlockNumber, Buffers, Extent};
 use super::index::Locations;
-use super::prefetch::{CACHE_LINE, Upcoming, prefetch};
+use super::prefetch::{CACHE_LINE, Upcoming, map_in, prefetch};
 use super::table::Table;
 use super::tuples::Tuples;
 use crate::batch::BATCH_ROWS;
@@ -104,11 +104,12 @@ impl PageReader {
                 }
             });
         }
-        if let (Some(ahead), Some(&last)) = (self.ahead, self.pinned.last()) {
-            // SAFETY: the buffer is pinned.
-            let start = unsafe { page_of(ahead) } as usize + PAGE_BYTES;
-            let pages = if ahead == last + 1 && self.only.is_none() { self.pinned.len() - 1 } else { 0 };
-            tuples.upcoming = Upcoming { start, end: start + pages * PAGE_BYTES };
+        if let Some(ahead) = self.ahead.filter(|_| self.buffers.is_guessing() && self.only.is_none()) {
+            // SAFETY: the buffers after a shared one, as far as the pool goes.
+            unsafe {
+                let pages = self.pinned.len().saturating_sub(1).min((pg_sys::NBuffers - ahead) as usize);
+                tuples.upcoming = Upcoming::new(page_of(ahead).add(PAGE_BYTES), pages * PAGE_BYTES);
+            }
         }
         self.table.count(|counts| counts.tuples_returned += tuples.len() as i64);
         self.buffers.report();
@@ -164,7 +165,7 @@ impl PageReader {
     /// The next page is requested a little with each tuple: asked for at once, much of it would be dropped.
     ///
     /// # Safety
-    /// The page is pinned and locked.
+    /// Both pages are pinned, and the first is locked.
     #[inline(always)]
     unsafe fn collect_where(
         &self,
@@ -176,6 +177,8 @@ impl PageReader {
         // SAFETY: passed on to the caller.
         let lines = unsafe { line_pointers(page) };
         let (stride, room) = (PAGE_BYTES / lines.len().max(1), &mut *tuples);
+        // SAFETY: that page is pinned too.
+        unsafe { map_in(next_page, PAGE_BYTES) };
         // SAFETY: each is a tuple of the table on this page.
         vectorized(
             #[inline(always)]
@@ -187,10 +190,11 @@ impl PageReader {
                         let share = next_page.wrapping_add(index * stride);
                         prefetch(share, 1);
                         if stride > CACHE_LINE {
-                            prefetch(share.wrapping_add(CACHE_LINE), 2);
+                            prefetch(share.wrapping_add(CACHE_LINE), 1);
+                            prefetch(share.wrapping_add(stride.min(3 * CACHE_LINE) - 1), 1);
                         }
                         if stride > 3 * CACHE_LINE {
-                            prefetch(share.wrapping_add(3 * CACHE_LINE), 3);
+                            prefetch(share.wrapping_add(3 * CACHE_LINE), (stride / CACHE_LINE - 2).min(4));
                         }
                         let line = *lines.get_unchecked(index);
                         (line.is_normal() && is_visible(index, line)).then(|| line.tuple(page))

@@ -127,7 +127,7 @@ pub struct Tuples {
 impl Tuples {
     pub(super) fn start(&mut self, table: Table) {
         self.tuples.clear();
-        self.upcoming = Upcoming { start: stand_in(), end: 0 };
+        self.upcoming = Upcoming::default();
         (self.table, self.counted, self.moved) = (Some(table), 0, false);
         (self.column, self.offset, self.alignment, self.common) = (0, 0, TUPLE_ALIGNMENT, u64::MAX);
     }
