@@ -25,23 +25,12 @@ impl RowCollector {
 
     /// Takes rows until `next` has none or the batch is full. The batch is valid until the next call.
     #[inline]
-    pub fn collect(&mut self, max_rows: usize, next: impl FnMut() -> Option<Slot>) -> Batch {
-        self.collect_within(max_rows, BATCH_BYTES, next)
-    }
-
-    /// As [`Self::collect`], for values that take up to about `max_bytes`.
-    #[inline]
-    pub fn collect_within(
-        &mut self,
-        max_rows: usize,
-        max_bytes: usize,
-        mut next: impl FnMut() -> Option<Slot>,
-    ) -> Batch {
+    pub fn collect(&mut self, max_rows: usize, mut next: impl FnMut() -> Option<Slot>) -> Batch {
         self.arena.reset();
         let empty = |&layout| (layout, Vec::with_capacity(max_rows), Vec::with_capacity(max_rows));
         let mut columns: Vec<(Layout, Vec<i64>, Vec<bool>)> = self.layouts.iter().map(empty).collect();
         let mut rows = 0;
-        while rows < max_rows && self.arena.memory() < max_bytes {
+        while rows < max_rows && self.arena.memory() < BATCH_BYTES {
             let Some(slot) = next() else { break };
             for ((layout, lanes, nulls), (datum, null)) in columns.iter_mut().zip(slot.columns()) {
                 lanes.push(if null { 0 } else { keep(datum, *layout, &mut self.arena) });

@@ -6,7 +6,7 @@
 use pgrx::pg_sys::{self, CustomScanState, ExprState, TupleTableSlot};
 
 use super::edge::{RowCollector, fill_slot};
-use super::expression::{Expression, Filter, Scope, cannot_fail, is_volatile, split_qual};
+use super::expression::{Expanded, Expression, Filter, Scope, cannot_fail, is_volatile, split_qual};
 use super::node::Node;
 use crate::batch::{Arena, Batch};
 use crate::postgres::node::{Ptr, list_of};
@@ -17,9 +17,11 @@ pub struct Tail {
     qual: Vec<Ptr>,
     /// Compiled at the first batch, when it is known what the parent takes.
     program: Option<Program>,
-    /// The rows that passed the first step, and how many of them have been dealt with.
+    /// The rows that passed the program's filter, and how many of them have been dealt with.
     pending: Batch,
     position: usize,
+    /// Whether `pending` is already the node's output.
+    projected: bool,
     arena: Arena,
 }
 
@@ -33,22 +35,19 @@ struct Program {
     filter: Filter,
     /// The columns that are still read after `filter`.
     kept: Vec<usize>,
-    rest: Rest,
-}
-
-enum Rest {
-    Vectors(Vec<Expression>),
-    /// The other conjuncts (null for none), and the projection that PostgreSQL prepared for the node.
-    Rows {
-        qual: *mut ExprState,
-        collector: RowCollector,
-    },
+    /// The target list, if `filter` is the whole qual and the targets may be computed ahead.
+    targets: Option<Vec<Expression>>,
+    expanded: Expanded,
+    /// The conjuncts that are not in `filter`, or null.
+    in_turn: *mut ExprState,
+    collector: Option<RowCollector>,
 }
 
 impl Tail {
     /// `qual` is the part of `plan.qual` that the node does not test itself.
     pub fn new(node: Node, qual: Vec<Ptr>) -> Self {
-        Self { node, qual, program: None, pending: Batch::default(), position: 0, arena: Arena::default() }
+        let (pending, arena) = Default::default();
+        Self { node, qual, program: None, pending, position: 0, projected: false, arena }
     }
 
     pub fn reset(&mut self) {
@@ -56,42 +55,60 @@ impl Tail {
         self.position = 0;
     }
 
-    /// The node's output for a batch of its own rows. It may be empty, and is valid until the next call.
-    pub fn apply(&mut self, batch: Batch) -> Batch {
-        let batch = self.start(batch, Parent::TakesBatches);
-        let Some(Program { rest: Rest::Rows { qual, collector }, .. }) = &mut self.program else { return batch };
-        let mut rows = 0..batch.rows;
-        collector.collect_within(batch.rows, usize::MAX, || {
-            rows.find_map(|row| finish_row(self.node, *qual, &batch, row, &mut self.arena))
-        })
+    /// At least one more row of the node's output, valid until the next call. `source` gives batches of its own rows.
+    pub fn next_batch(&mut self, mut source: impl FnMut() -> Option<Batch>) -> Option<Batch> {
+        loop {
+            self.refill(&mut source, Parent::TakesBatches)?;
+            if self.projected {
+                return Some(std::mem::take(&mut self.pending));
+            }
+            let Program { in_turn, collector, .. } = self.program.as_mut()?;
+            let collector =
+                collector.get_or_insert_with(|| RowCollector::new(self.node.plan_state().ps_ResultTupleDesc));
+            let mut rows = self.position..self.pending.rows;
+            let batch = collector.collect(rows.len(), || {
+                rows.find_map(|row| finish_row(self.node, *in_turn, &self.pending, row, &mut self.arena))
+            });
+            self.position = rows.start;
+            if batch.rows > 0 {
+                return Some(batch);
+            }
+        }
     }
 
-    /// The node's next row, or null at the end. `source` gives batches of its own rows.
+    /// The node's next row, or null at the end.
     #[inline]
     pub fn next_row(&mut self, mut source: impl FnMut() -> Option<Batch>) -> *mut TupleTableSlot {
-        loop {
-            while self.position == self.pending.rows {
-                // The source may reuse its arrays only if nobody else holds them.
-                self.reset();
-                let Some(batch) = source() else { return std::ptr::null_mut() };
-                self.pending = self.start(batch, Parent::TakesRows);
-            }
+        while self.refill(&mut source, Parent::TakesRows).is_some() {
             let row = self.position;
             self.position += 1;
-            let slot = match self.program {
-                Some(Program { rest: Rest::Rows { qual, .. }, .. }) => {
-                    finish_row(self.node, qual, &self.pending, row, &mut self.arena)
+            let slot = match &self.program {
+                Some(program) if !self.projected => {
+                    finish_row(self.node, program.in_turn, &self.pending, row, &mut self.arena)
                 }
-                _ => Some(filled(self.node.state().ss.ps.ps_ResultTupleSlot, &self.pending, row, &mut self.arena)),
+                _ => Some(filled(self.node.plan_state().ps_ResultTupleSlot, &self.pending, row, &mut self.arena)),
             };
             if let Some(slot) = slot {
                 return slot.raw();
             }
         }
+        std::ptr::null_mut()
+    }
+
+    /// Makes sure that a row is pending, unless the source has no more.
+    #[inline]
+    fn refill(&mut self, source: &mut impl FnMut() -> Option<Batch>, parent: Parent) -> Option<()> {
+        while self.position == self.pending.rows {
+            // The source may reuse its arrays only if nobody else holds them.
+            self.reset();
+            let batch = source()?;
+            self.take_in(batch, parent);
+        }
+        Some(())
     }
 
     /// Does all that may be done to a whole batch.
-    fn start(&mut self, mut batch: Batch, parent: Parent) -> Batch {
+    fn take_in(&mut self, mut batch: Batch, parent: Parent) {
         let program = self.program.get_or_insert_with(|| Program::compile(self.node, &self.qual, parent));
         if !program.filter.is_empty() {
             let passed = program.filter.select(&batch);
@@ -102,26 +119,31 @@ impl Tail {
                 batch = Batch { rows: passed.len(), columns };
             }
         }
-        let Rest::Vectors(targets) = &mut program.rest else { return batch };
-        Batch { rows: batch.rows, columns: targets.iter_mut().map(|target| target.evaluate(&batch)).collect() }
+        let targets = program.targets.as_mut().filter(|_| !program.expanded.is_toasted_in(&batch));
+        self.projected = targets.is_some();
+        if let Some(targets) = targets {
+            batch.columns = targets.iter_mut().map(|target| target.evaluate(&batch)).collect();
+        }
+        self.pending = batch;
     }
 }
 
 impl Program {
     fn compile(node: Node, qual: &[Ptr], parent: Parent) -> Self {
-        let (owner, targets) = (node.plan_state(), node.targets());
-        let scope = Scope::new(owner);
+        let (scope, targets) = (Scope::new(node.plan_state()), node.targets());
         let whole_batches = parent == Parent::TakesBatches && !qual.iter().chain(&targets).any(|&e| is_volatile(e));
         let (ahead, in_turn) = if whole_batches { (qual.to_vec(), Vec::new()) } else { split_qual(qual.to_vec()) };
-        let kept = scope.columns(in_turn.iter().chain(&targets).copied());
-        let rest = if whole_batches || (in_turn.is_empty() && targets.iter().all(|&target| cannot_fail(target))) {
-            Rest::Vectors(targets.iter().map(|&target| Expression::compile(target, scope)).collect())
-        } else {
+        let projects = whole_batches || (in_turn.is_empty() && targets.iter().all(|&target| cannot_fail(target)));
+        Self {
+            filter: Filter::compile(ahead, scope),
+            kept: scope.columns(in_turn.iter().chain(&targets).copied()),
+            targets: projects.then(|| targets.iter().map(|&target| Expression::compile(target, scope)).collect()),
+            expanded: Expanded::by(&targets, scope),
             // SAFETY: conjuncts of the node's own qual.
-            let qual = scope.in_query_memory(|| unsafe { pg_sys::ExecInitQual(list_of(in_turn), owner.raw()) });
-            Rest::Rows { qual, collector: RowCollector::new(owner.ps_ResultTupleDesc) }
-        };
-        Self { filter: Filter::compile(ahead, scope), kept, rest }
+            in_turn: scope
+                .in_query_memory(|| unsafe { pg_sys::ExecInitQual(list_of(in_turn), node.plan_state().raw()) }),
+            collector: None,
+        }
     }
 }
 

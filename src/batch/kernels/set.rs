@@ -4,7 +4,7 @@ use hashbrown::HashSet;
 
 use super::loops::{map, try_rows, zip};
 use super::{Domain, Padding, text};
-use crate::batch::datum::payload;
+use crate::batch::datum::{payload, unpadded};
 use crate::batch::decimal::unpack;
 use crate::batch::{Values, Vector};
 
@@ -113,8 +113,9 @@ impl Set {
 fn equals(text: &[u8], member: &[u8], padding: Padding) -> bool {
     let Some((start, rest)) = text.split_at_checked(member.len()) else { return false };
     (padding == Padding::Ignored || rest.is_empty())
-        && start.iter().zip(member).all(|(a, b)| a == b)
-        && rest.iter().all(|&byte| byte == b' ')
+        && start.first() == member.first()
+        && start == member
+        && unpadded(rest).is_empty()
 }
 
 fn find_decimals(members: &Integers, digits: u8, values: &Vector) -> Option<Vec<i64>> {

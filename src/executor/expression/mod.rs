@@ -1,6 +1,7 @@
 //! PostgreSQL's expressions over batches. `docs/internals/expressions.md` explains the rules.
 
 mod builtin;
+mod bulk;
 mod call;
 mod conditional;
 mod form;
@@ -11,6 +12,7 @@ mod safety;
 use pgrx::pg_sys::{self, PlanState, Var};
 
 pub use self::builtin::ordering_domain;
+pub use self::bulk::Expanded;
 use self::call::Call;
 use self::conditional::{Case, Coalesce, Connective, IsNull, TruthTable};
 use self::form::Form;
@@ -159,7 +161,7 @@ fn compile(expression: Ptr, scope: Scope) -> BoxedTerm {
 fn compile_root(expression: Ptr, scope: Scope) -> BoxedTerm {
     scope.in_query_memory(|| match is_volatile(expression) {
         true => Box::new(Interpreter::new(expression, scope)),
-        false => compile(expression, scope),
+        false => bulk::guard(compile(expression, scope), expression, scope),
     })
 }
 

@@ -139,12 +139,7 @@ impl Running {
     }
 
     pub(super) fn next_batch(&mut self) -> Option<Batch> {
-        loop {
-            let batch = self.tail.apply(self.source.next()?);
-            if batch.rows > 0 {
-                return Some(batch);
-            }
-        }
+        self.tail.next_batch(|| self.source.next())
     }
 }
 
