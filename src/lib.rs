@@ -1,10 +1,12 @@
 //! A Cascades optimizer and batch executor for PostgreSQL. `docs/architecture.md` follows a query through it.
 
 mod batch;
+mod bind;
+mod emit;
 mod executor;
-mod postgres;
-
+mod optimizer;
 mod planner;
+mod postgres;
 
 use pgrx::pg_guard;
 

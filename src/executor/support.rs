@@ -4,6 +4,3 @@ pub use super::aggregate::{AggregateSupport, aggregate};
 pub use super::channel::filters;
 pub use super::expression::{cannot_fail, has_kernels};
 pub use super::window::{accumulates, ignores_frame};
-
-/// Whether a join may have `shared_build`.
-pub const SHARED_BUILD: bool = true;

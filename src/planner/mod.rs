@@ -1,1 +1,104 @@
-pub fn install() {}
+//! The planner hook: which statements are planned here, and what happens to the others.
+
+mod fallback;
+mod gate;
+mod installation;
+mod settings;
+
+use std::panic::AssertUnwindSafe;
+
+use pgrx::pg_sys::panic::CaughtError;
+use pgrx::pg_sys::{self, PlannedStmt, Query};
+use pgrx::{PgSqlErrorCode, PgTryBuilder};
+
+use self::fallback::Fallback;
+use self::gate::Route;
+use crate::bind::{Database, bind};
+use crate::emit::{emit_insert, emit_select};
+use crate::optimizer::{Context, optimize};
+use crate::postgres::hooks::{self, Request};
+use crate::postgres::node::Ptr;
+use crate::postgres::planning::{Planning, is_ours};
+use crate::postgres::session;
+
+pub fn install() {
+    let Some(libraries) = session::preloading() else {
+        pg_sys::panic::ErrorReport::new(
+            PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+            "pg_cascades must be preloaded",
+            "install",
+        )
+        .set_hint(
+            "Add pg_cascades to the front of shared_preload_libraries in postgresql.conf, and restart the server.",
+        )
+        .report(pgrx::PgLogLevel::ERROR);
+        return;
+    };
+    if !libraries.split(',').next().is_some_and(|first| first.contains("pg_cascades")) {
+        pgrx::warning!(
+            "pg_cascades is not first in shared_preload_libraries, so the planner hooks before it will miss the queries that it plans"
+        );
+    }
+    settings::define();
+    hooks::install(hooks::Handlers { plan, planner_name, extensions_changed: installation::forget });
+}
+
+/// What EXPLAIN says. Where the extension is off, its output stays PostgreSQL's own.
+fn planner_name(statement: Ptr<PlannedStmt>) -> Option<&'static std::ffi::CStr> {
+    if is_ours(statement) { Some(c"pg_cascades") } else { is_active().then_some(c"PostgreSQL") }
+}
+
+fn is_active() -> bool {
+    settings::ENABLE.get() && installation::current().has_extension
+}
+
+fn plan(request: Request) -> Ptr<PlannedStmt> {
+    if !is_active() {
+        return request.pass_on(request.query);
+    }
+    let planned = match gate::route(request.query, settings::FORCE.get()) {
+        Ok(Route::Trivial) => return request.pass_on(request.query),
+        Ok(Route::UnlessCheap) => {
+            let theirs = request.pass_on(request.query.deep_copy());
+            if gate::is_cheap(theirs) {
+                return theirs;
+            }
+            contained(request, None)
+        }
+        Ok(Route::Select) => contained(request, None),
+        Ok(Route::Insert { source }) => contained(request, Some(source)),
+        Err(reason) => Err(reason),
+    };
+    planned.unwrap_or_else(|reason| {
+        reason.report();
+        request.pass_on(request.query)
+    })
+}
+
+/// Turns a bug of ours into a fallback. PostgreSQL's errors, and a cancel, pass through.
+fn contained(request: Request, source: Option<i32>) -> Result<Ptr<PlannedStmt>, Fallback> {
+    PgTryBuilder::new(AssertUnwindSafe(|| plan_here(request, source)))
+        .catch_rust_panic(|caught| match caught {
+            CaughtError::RustPanic { ereport, .. } => {
+                Err(Fallback::Bug(format!("{} at {}:{}", ereport.message(), ereport.file(), ereport.line_number())))
+            }
+            other => other.rethrow(),
+        })
+        .execute()
+}
+
+/// `source` is the range table entry that an INSERT takes its rows from.
+fn plan_here(request: Request, source: Option<i32>) -> Result<Ptr<PlannedStmt>, Fallback> {
+    if let Some(extension) = installation::current().rival {
+        return Err(Fallback::OtherPlanner(extension));
+    }
+    let query: Ptr<Query> = request.query;
+    let database = Database::new(Planning::new(request.parameters), settings::current(request));
+    let select = source.and_then(|source| query.entry(source).query());
+    let mut statement = bind(select.unwrap_or(query), select.map(|_| query), &database)?;
+    let solution = optimize(&mut statement, Context { catalog: &database, settings: &database.settings })?;
+    Ok(match source {
+        Some(source) => emit_insert(query, source, &statement, &solution, &database),
+        None => emit_select(query, request.wants(pg_sys::CURSOR_OPT_SCROLL), &statement, &solution, &database),
+    })
+}

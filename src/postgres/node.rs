@@ -35,7 +35,7 @@ tagged! {
     Alias = T_Alias, CommonTableExpr = T_CommonTableExpr, FromExpr = T_FromExpr, JoinExpr = T_JoinExpr, List = T_List,
     PlannerGlobal = T_PlannerGlobal, PlannerInfo = T_PlannerInfo, Query = T_Query, RangeTblEntry = T_RangeTblEntry,
     RangeTblRef = T_RangeTblRef, RelOptInfo = T_RelOptInfo, RTEPermissionInfo = T_RTEPermissionInfo,
-    SetOperationStmt = T_SetOperationStmt, SortGroupClause = T_SortGroupClause,
+    RangeTblFunction = T_RangeTblFunction, PlanInvalItem = T_PlanInvalItem, SetOperationStmt = T_SetOperationStmt, SortGroupClause = T_SortGroupClause,
 }
 
 // Executor states.
@@ -48,7 +48,7 @@ tagged! {
     IncrementalSort = T_IncrementalSort, Limit = T_Limit, Material = T_Material, Memoize = T_Memoize,
     MergeAppend = T_MergeAppend, MergeJoin = T_MergeJoin, NamedTuplestoreScan = T_NamedTuplestoreScan,
     NestLoop = T_NestLoop, NestLoopParam = T_NestLoopParam, PlannedStmt = T_PlannedStmt, ProjectSet = T_ProjectSet,
-    RecursiveUnion = T_RecursiveUnion, Result = T_Result, Sort = T_Sort, SubqueryScan = T_SubqueryScan,
+    RecursiveUnion = T_RecursiveUnion, SeqScan = T_SeqScan, Result = T_Result, Sort = T_Sort, SubqueryScan = T_SubqueryScan,
     TableFuncScan = T_TableFuncScan, Unique = T_Unique, ValuesScan = T_ValuesScan, WindowAgg = T_WindowAgg,
     WorkTableScan = T_WorkTableScan,
 }
@@ -117,6 +117,16 @@ impl<T> Ptr<T> {
         (self.tag() == U::TAG).then(|| Ptr(self.0.cast()))
     }
 
+    /// A copy of this node alone, which shares its children.
+    pub fn shallow_copy(self) -> Self
+    where
+        T: Tagged + Copy,
+    {
+        let mut copy = Self::make();
+        *copy = *self;
+        copy
+    }
+
     /// A deep copy in the current memory context.
     pub fn deep_copy(self) -> Self {
         // SAFETY: the copy of a valid node is a valid node of the same type.
@@ -145,14 +155,9 @@ impl<T> Ptr<T> {
 
     /// Whether `test` holds for a direct child of this expression. Recurse in `test` to search the whole tree.
     pub fn any_child(self, mut test: impl FnMut(Ptr) -> bool) -> bool {
-        #[pg_guard]
-        unsafe extern "C-unwind" fn visit(node: *mut Node, context: *mut c_void) -> bool {
-            // SAFETY: PostgreSQL passes a child node or null, and the context given below.
-            unsafe { Ptr::new(node).is_some_and(|node| (*context.cast::<&mut dyn FnMut(Ptr) -> bool>())(node)) }
-        }
         let mut test: &mut dyn FnMut(Ptr) -> bool = &mut test;
         // SAFETY: a valid node, and `test` outlives the walk.
-        unsafe { pg_sys::expression_tree_walker_impl(self.raw(), Some(visit), (&raw mut test).cast()) }
+        unsafe { pg_sys::expression_tree_walker_impl(self.raw(), Some(visit_child), (&raw mut test).cast()) }
     }
 
     /// A copy of this expression with `change` applied to each direct child, which may be a `List`.
@@ -169,6 +174,13 @@ impl<T> Ptr<T> {
             Self(NonNull::new_unchecked(copy.cast()))
         }
     }
+}
+
+/// A tree walker whose context is a `&mut dyn FnMut(Ptr) -> bool`.
+#[pg_guard]
+pub(super) unsafe extern "C-unwind" fn visit_child(node: *mut Node, context: *mut c_void) -> bool {
+    // SAFETY: PostgreSQL passes a child node or null, and the context that the walk began with.
+    unsafe { Ptr::new(node).is_some_and(|node| (*context.cast::<&mut dyn FnMut(Ptr) -> bool>())(node)) }
 }
 
 /// # Safety

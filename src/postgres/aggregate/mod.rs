@@ -12,6 +12,7 @@ use super::node::Ptr;
 
 unsafe extern "C-unwind" {
     fn agg_args_support_sendreceive(call: *mut Aggref) -> bool;
+    fn resolve_aggregate_transtype(function: Oid, declared: Oid, inputs: *mut Oid, count: i32) -> Oid;
 }
 
 /// Column numbers of `pg_aggregate`, which pgrx does not bind.
@@ -22,6 +23,8 @@ mod column {
     pub const SERIALIZE: i16 = 7;
     pub const DESERIALIZE: i16 = 8;
     pub const FINAL_EXTRA: i16 = 12;
+    pub const SORT_OPERATOR: i16 = 16;
+    pub const STATE_TYPE: i16 = 17;
     pub const INITIAL_VALUE: i16 = 21;
 }
 
@@ -55,6 +58,23 @@ fn with_row<T>(cache: SysCacheIdentifier::Type, oid: Oid, read: impl FnOnce(&dyn
 
 fn valid_oid(value: Option<Datum>) -> Option<Oid> {
     value.map(|value| Oid::from(value.value() as u32)).filter(|&oid| oid != Oid::INVALID)
+}
+
+/// Fills in the type of the call's state, which the parser leaves open.
+pub fn resolve_state_type(mut call: Ptr<Aggref>) {
+    let declared = with_row(SysCacheIdentifier::AGGFNOID, call.aggfnoid, |value| valid_oid(value(column::STATE_TYPE)));
+    let (function, declared) = (call.aggfnoid, declared.expect("an aggregate has a state type"));
+    // SAFETY: the array holds the call's own argument types.
+    call.aggtranstype = unsafe {
+        let mut inputs: Vec<Oid> = super::list::oids(call.aggargtypes).collect();
+        let (inputs, count) = (inputs.as_mut_ptr(), inputs.len() as i32);
+        pg_guard_ffi_boundary(|| resolve_aggregate_transtype(function, declared, inputs, count))
+    };
+}
+
+/// For an aggregate like min or max, the ordering operator that puts its answer first.
+pub fn sort_operator(aggregate: Oid) -> Option<Oid> {
+    with_row(SysCacheIdentifier::AGGFNOID, aggregate, |value| valid_oid(value(column::SORT_OPERATOR)))
 }
 
 impl Definition {

@@ -1,0 +1,100 @@
+//! The optimizer: rules normalize a statement, then a memo search finds its cheapest plan.
+//!
+//! It knows the database only through [`Catalog`], so its tests need no server.
+#![forbid(unsafe_code)]
+
+mod catalog;
+mod estimate;
+pub mod ir;
+mod memo;
+pub mod physical;
+mod rules;
+mod search;
+mod selection;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Display;
+use std::time::Instant;
+
+pub use catalog::{Builtin, Catalog, ColumnStatistics, Delegation, Quote, ScanRequest, Selects, Split, Survey};
+use ir::Statement;
+use physical::Solution;
+pub use settings::{BatchMode, Settings};
+
+/// What every part of the optimizer may consult.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub catalog: &'a dyn Catalog,
+    pub settings: &'a Settings,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("no join method implements a join of the query")]
+    NoPlan,
+    #[error("after pass \"{pass}\": {fault}")]
+    Broken { pass: &'static str, fault: ir::verify::Fault },
+}
+
+type Pass = fn(&mut Statement, Context);
+
+const PASSES: [(&str, Pass); 6] = [
+    ("unnest", rules::unnest),
+    ("simplify", rules::simplify),
+    ("prune", rules::prune),
+    ("share CTEs", rules::share_ctes),
+    ("fuse scans", rules::fuse_scans),
+    ("aggregate early", rules::aggregate_early),
+];
+
+pub fn optimize(statement: &mut Statement, context: Context) -> Result<Solution, Failure> {
+    let mut trace = Trace::new(context, statement);
+    verify(statement, "bind")?;
+    for (name, pass) in PASSES {
+        pass(statement, context);
+        trace.after(name, statement);
+        verify(statement, name)?;
+    }
+    let mut solution = search::solve(statement, context).ok_or(Failure::NoPlan)?;
+    trace.after("search", &solution);
+    selection::place(&mut solution, &statement.columns, context);
+    trace.after("place selectors and filters", &solution);
+    Ok(solution)
+}
+
+fn verify(statement: &Statement, pass: &'static str) -> Result<(), Failure> {
+    if cfg!(any(debug_assertions, feature = "verify")) {
+        ir::verify::verify(statement).map_err(|fault| Failure::Broken { pass, fault })?;
+    }
+    Ok(())
+}
+
+/// Reports each pass's time, and the plan before and after each pass that changed it.
+struct Trace<'a> {
+    context: Context<'a>,
+    plan: String,
+    started: Instant,
+}
+
+impl<'a> Trace<'a> {
+    fn new(context: Context<'a>, plan: &dyn Display) -> Self {
+        let plan = if context.settings.trace { plan.to_string() } else { String::new() };
+        Trace { context, plan, started: Instant::now() }
+    }
+
+    fn after(&mut self, pass: &str, plan: &dyn Display) {
+        if !self.context.settings.trace {
+            return;
+        }
+        let milliseconds = self.started.elapsed().as_secs_f64() * 1e3;
+        let before = std::mem::replace(&mut self.plan, plan.to_string());
+        let change = match before == self.plan {
+            true => ", no change".to_string(),
+            false => format!("\nbefore:\n{before}after:\n{}", self.plan.trim_end()),
+        };
+        self.context.catalog.trace(&format!("{pass}: {milliseconds:.3} ms{change}"));
+        self.started = Instant::now();
+    }
+}

@@ -1,0 +1,113 @@
+//! Rewrites of the logical tree. Each file holds one rule, headed by why it is valid.
+
+mod aggregate_early;
+mod carry_constraints;
+mod decorrelate;
+mod fuse_scans;
+mod lift_projections;
+mod prune;
+mod push_filters;
+mod share_ctes;
+mod unnest;
+
+pub use aggregate_early::aggregate_early;
+pub use fuse_scans::fuse_scans;
+pub use prune::prune;
+pub use push_filters::Pusher;
+pub use share_ctes::share_ctes;
+pub use unnest::unnest;
+
+use super::ir::{Cte, Expr, Op, Rel, Statement, Subquery, Tree};
+use super::physical::Plan;
+use super::{Context, search};
+
+/// Moves projections above joins and conditions below them.
+pub fn simplify(statement: &mut Statement, context: Context) {
+    statement.rewrite(|columns, rel, _| {
+        Pusher { catalog: context.catalog, columns }.push(lift_projections::lift_projections(rel), vec![])
+    });
+}
+
+/// Which subqueries and CTEs a tree needs, directly or not.
+struct Reach {
+    subqueries: Vec<bool>,
+    ctes: Vec<bool>,
+}
+
+impl Reach {
+    fn of(rel: &Rel, statement: &Statement) -> Reach {
+        let mut reach =
+            Reach { subqueries: vec![false; statement.subqueries.len()], ctes: vec![false; statement.ctes.len()] };
+        let mut pending = vec![rel];
+        while let Some(rel) = pending.pop() {
+            pending.extend(&rel.inputs);
+            if let Op::ReadCte(id, _) = rel.op
+                && !std::mem::replace(&mut reach.ctes[id], true)
+            {
+                pending.push(&statement.ctes[id].tree.rel);
+            }
+            for expr in rel.op.exprs() {
+                expr.walk(&mut |part| {
+                    if let Expr::Subquery(call, _) = part
+                        && !std::mem::replace(&mut reach.subqueries[call.id], true)
+                    {
+                        pending.push(&statement.subqueries[call.id].tree.rel);
+                    }
+                });
+            }
+        }
+        reach
+    }
+}
+
+/// Empties the subqueries and CTEs that nothing uses any more.
+fn drop_unused(statement: &mut Statement) {
+    if statement.subqueries.is_empty() && statement.ctes.is_empty() {
+        return;
+    }
+    let reach = Reach::of(&statement.main.rel, statement);
+    let subqueries = statement.subqueries.iter_mut().map(|subquery| &mut subquery.tree).zip(reach.subqueries);
+    for (tree, is_used) in subqueries.chain(statement.ctes.iter_mut().map(|cte| &mut cte.tree).zip(reach.ctes)) {
+        if !is_used {
+            *tree = Tree::default();
+        }
+    }
+}
+
+/// The cheapest plan for one tree, for rules that must choose between two shapes before the search begins.
+#[derive(Clone, Copy)]
+struct Appraisal {
+    cost: f64,
+    rows: f64,
+}
+
+fn appraise(tree: Tree, statement: &mut Statement, context: Context) -> Appraisal {
+    let reach = Reach::of(&tree.rel, statement);
+    let subqueries = statement.subqueries.iter().zip(reach.subqueries);
+    let ctes = statement.ctes.iter().zip(reach.ctes);
+    let mut trial = Statement {
+        main: tree,
+        subqueries: subqueries
+            .map(|(subquery, used)| if used { subquery.clone() } else { Subquery::default() })
+            .collect(),
+        ctes: ctes
+            .map(|(cte, used)| Cte {
+                name: cte.name.clone(),
+                tree: if used { cte.tree.clone() } else { Tree::default() },
+                ..*cte
+            })
+            .collect(),
+        columns: std::mem::take(&mut statement.columns),
+    };
+    simplify(&mut trial, context);
+    prune(&mut trial, context);
+    let plan = search::solve(&trial, context);
+    statement.columns = trial.columns;
+    let appraisal = |plan: &Plan| Appraisal { cost: plan.cost.setup + plan.cost.total, rows: plan.rows };
+    plan.map_or(Appraisal { cost: f64::INFINITY, rows: 1.0 }, |solution| appraisal(&solution.main))
+}
+
+/// The tree with all its columns wanted.
+fn whole(rel: &Rel) -> Tree {
+    Tree { output: rel.columns().iter().collect(), rel: rel.clone() }
+}

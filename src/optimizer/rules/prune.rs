@@ -1,0 +1,105 @@
+//! Removes columns that nothing reads, and the joins and grouping keys that unique keys make needless.
+//!
+//! A volatile definition stays, since its side effects count.
+
+use super::drop_unused;
+use crate::optimizer::Context;
+use crate::optimizer::ir::{Aggregate, ColId, ColSet, Columns, Definition, JoinKind, Op, Rel, Statement, Tree};
+
+pub fn prune(statement: &mut Statement, _: Context) {
+    let columns = &statement.columns;
+    let prune_tree = |tree: &mut Tree| {
+        tree.rel = prune_rel(std::mem::take(&mut tree.rel), tree.output.iter().copied().collect(), columns);
+    };
+    prune_tree(&mut statement.main);
+    statement.subqueries.iter_mut().for_each(|subquery| prune_tree(&mut subquery.tree));
+    for id in (0..statement.ctes.len()).rev() {
+        let mut read = ColSet::default();
+        for tree in statement.trees() {
+            tree.rel.walk(&mut |rel| match &rel.op {
+                Op::ReadCte(cte, columns) if *cte == id => read.extend(columns.iter().map(|(_, source)| *source)),
+                _ => {}
+            });
+        }
+        let cte = &mut statement.ctes[id];
+        cte.tree.output.retain(|column| cte.fenced || read.contains(*column));
+        let needed = cte.tree.output.iter().copied().collect();
+        cte.tree.rel = prune_rel(std::mem::take(&mut cte.tree.rel), needed, &statement.columns);
+    }
+    drop_unused(statement);
+}
+
+fn prune_rel(mut rel: Rel, mut needed: ColSet, columns: &Columns) -> Rel {
+    let keep = |definitions: &mut Vec<Definition>| {
+        definitions.retain(|(id, value)| needed.contains(*id) || value.is_volatile())
+    };
+    match &mut rel.op {
+        Op::Empty(own) | Op::Scan(_, own) => own.retain(|column| needed.contains(*column)),
+        Op::ReadCte(_, own) => own.retain(|(column, _)| needed.contains(*column)),
+        Op::Project(definitions) | Op::Window(crate::optimizer::ir::Window { calls: definitions, .. }) => {
+            keep(definitions);
+            if definitions.is_empty() {
+                return prune_rel(rel.inputs.remove(0), needed, columns);
+            }
+        }
+        Op::Aggregate(aggregate) => {
+            keep(&mut aggregate.calls);
+            carry_dependent_keys(aggregate, &rel.inputs[0], columns);
+            aggregate.carried.retain(|column| needed.contains(*column));
+            needed = ColSet::default();
+        }
+        Op::UnionAll(union) => {
+            for list in &mut union.branches {
+                let mut is_needed = union.columns.iter().map(|column| needed.contains(*column));
+                list.retain(|_| is_needed.next() == Some(true));
+            }
+            union.columns.retain(|column| needed.contains(*column));
+        }
+        // Each left row comes out once, matched or not.
+        Op::Join(JoinKind::Left, on)
+            if !rel.inputs[1].columns().intersects(&needed)
+                && rel.inputs[1].matches_at_most_once(on, columns)
+                && !rel.inputs[1].facts().is_volatile()
+                && !on.iter().any(|condition| condition.is_volatile()) =>
+        {
+            return prune_rel(rel.inputs.remove(0), needed, columns);
+        }
+        _ => {}
+    }
+    needed.add_all(&rel.op.uses());
+    // Right to left, since a lateral input reads its left neighbour.
+    let is_join = matches!(rel.op, Op::Join(..));
+    for (position, input) in rel.inputs.iter_mut().enumerate().rev() {
+        *input = prune_rel(std::mem::take(input), needed.clone(), columns);
+        if is_join && position == 1 {
+            needed.add_all(&input.outer_columns());
+        }
+    }
+    rel
+}
+
+/// Where the keys include a table's primary key, its other columns need no comparing.
+fn carry_dependent_keys(aggregate: &mut Aggregate, input: &Rel, columns: &Columns) {
+    if aggregate.sets.is_some() || aggregate.keys.len() < 2 {
+        return;
+    }
+    let mut pending = vec![input];
+    while let Some(rel) = pending.pop() {
+        match &rel.op {
+            Op::Scan(table, own) => {
+                let grouped: Vec<ColId> =
+                    aggregate.keys.iter().map(|key| key.column).filter(|id| own.contains(id)).collect();
+                let is_grouped =
+                    |attno: &_| table.not_null.contains(attno) && grouped.iter().any(|id| columns[*id].attno == *attno);
+                if let Some(unique) = table.unique_keys.iter().find(|unique| unique.iter().all(is_grouped)) {
+                    let dependent: Vec<ColId> =
+                        grouped.iter().copied().filter(|id| !unique.contains(&columns[*id].attno)).collect();
+                    aggregate.keys.retain(|key| !dependent.contains(&key.column));
+                    aggregate.carried.extend(dependent);
+                }
+            }
+            Op::Filter(_) | Op::Project(_) | Op::Join(..) | Op::Barrier => pending.extend(&rel.inputs),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Pushes conditions as far down as they keep their meaning, and simplifies the joins that they pass.
+//!
+//! A volatile condition never moves. Each refusal to move another says why.
+
+use super::carry_constraints::{carry, constraints};
+use crate::optimizer::ir::{ColId, ColSet, Columns, Definition, Expr, GroupKey, JoinKind, Op, Rel, Union, Volatility};
+use crate::optimizer::{Builtin, Catalog};
+
+pub struct Pusher<'a> {
+    pub catalog: &'a dyn Catalog,
+    pub columns: &'a Columns,
+}
+
+impl Pusher<'_> {
+    /// `rel` filtered by `conditions`, none of which is volatile.
+    pub fn push(&self, rel: Rel, conditions: Vec<Expr>) -> Rel {
+        self.catalog.check_interrupts();
+        let conditions = self.tidy(conditions);
+        if conditions.iter().any(is_never_true) {
+            return empty(&rel);
+        }
+        match &rel.op {
+            Op::Empty(_) => rel,
+            Op::Filter(_) => {
+                let (Op::Filter(own), [input]) = rel.into_parts() else { unreachable!() };
+                let (volatile, own): (Vec<_>, Vec<_>) = own.into_iter().partition(Expr::is_volatile);
+                merge_filter(self.push(input, [own, conditions].concat()), volatile)
+            }
+            Op::Project(definitions) => {
+                let volatile: ColSet =
+                    definitions.iter().filter(|(_, value)| value.is_volatile()).map(|(id, _)| *id).collect();
+                // Spelled out, a volatile column would be drawn twice.
+                let (kept, moved): (Vec<_>, Vec<_>) = conditions.into_iter().partition(|c| c.mentions(&volatile));
+                let moved = moved.into_iter().map(|condition| condition.expanded(definitions)).collect();
+                self.push_below(rel, moved, kept)
+            }
+            Op::Join(..) => self.push_into_join(rel, conditions),
+            Op::UnionAll(_) => self.push_into_union(rel, conditions),
+            _ if rel.inputs.len() != 1 => rel.map_inputs(|input| self.push(input, vec![])).filter(conditions),
+            op => {
+                let input = if conditions.is_empty() { ColSet::default() } else { rel.inputs[0].columns() };
+                let defined: ColSet = op.defined().into_iter().collect();
+                let may_pass = |condition: &Expr| !condition.mentions(&defined) && self.may_pass(op, &input, condition);
+                let (moved, kept) = conditions.into_iter().partition(may_pass);
+                self.push_below(rel, moved, kept)
+            }
+        }
+    }
+
+    fn may_pass(&self, op: &Op, input: &ColSet, condition: &Expr) -> bool {
+        let keeps_whole_groups = |keys: &[GroupKey]| {
+            let keys = keys.iter().map(|key| key.column).collect();
+            // A subquery would run once a row instead of once a group.
+            !condition.has_subplan() && condition.treats_groups_alike(&keys, input, self.columns)
+        };
+        match op {
+            Op::Order(_) | Op::ProjectSet(_) => true,
+            // Without keys, or with an empty grouping set, no input still makes a row.
+            Op::Aggregate(aggregate) if aggregate.keys.is_empty() || aggregate.sets.is_some() => false,
+            Op::Aggregate(aggregate) => keeps_whole_groups(&aggregate.keys),
+            Op::Window(window) => keeps_whole_groups(&window.partition),
+            Op::FirstOfGroup(keys) => keeps_whole_groups(keys),
+            // Anything else could reveal a hidden row through an error or a side effect.
+            Op::Barrier => condition.facts().leakproof,
+            // A limit would count other rows.
+            _ => false,
+        }
+    }
+
+    fn push_below(&self, rel: Rel, moved: Vec<Expr>, kept: Vec<Expr>) -> Rel {
+        let (op, [input]) = rel.into_parts();
+        let rel = self.push(input, moved).under(op);
+        let makes_rows_from_none =
+            matches!(&rel.op, Op::Aggregate(aggregate) if aggregate.keys.is_empty() || aggregate.sets.is_some());
+        if is_empty(&rel.inputs[0]) && !makes_rows_from_none && !matches!(rel.op, Op::Limit(_)) {
+            return empty(&rel);
+        }
+        rel.filter(kept)
+    }
+
+    fn push_into_union(&self, rel: Rel, conditions: Vec<Expr>) -> Rel {
+        let Op::UnionAll(union) = rel.op else { unreachable!() };
+        let (mut inputs, mut branches) = (vec![], vec![]);
+        for (input, branch) in rel.inputs.into_iter().zip(union.branches) {
+            let own = conditions.iter().map(|condition| condition.clone().renamed(&union.columns, &branch)).collect();
+            let input = self.push(input, own);
+            if !is_empty(&input) {
+                inputs.push(input);
+                branches.push(branch);
+            }
+        }
+        match inputs.len() {
+            0 => Rel::leaf(Op::Empty(union.columns)),
+            1 => inputs
+                .remove(0)
+                .project(union.columns.into_iter().zip(branches.remove(0).into_iter().map(Expr::Column)).collect()),
+            _ => Rel { op: Op::UnionAll(Union { columns: union.columns, branches }), inputs },
+        }
+    }
+
+    fn push_into_join(&self, rel: Rel, mut conditions: Vec<Expr>) -> Rel {
+        let (Op::Join(mut kind, mut on), [mut left, mut right]) = rel.into_parts() else { unreachable!() };
+        let (mut left_columns, mut right_columns) = (left.columns(), right.columns());
+
+        // Where a condition drops all null-extended rows of a side, the join need not make them.
+        let rejects = |side: &ColSet| conditions.iter().any(|condition| condition.rejects_nulls(side));
+        kind = match (kind, kind == JoinKind::Full && rejects(&left_columns), rejects(&right_columns)) {
+            (JoinKind::Left, _, true) | (JoinKind::Full, true, true) => JoinKind::Inner,
+            (JoinKind::Full, true, false) => JoinKind::Left,
+            (JoinKind::Full, false, true) => {
+                std::mem::swap(&mut left, &mut right);
+                std::mem::swap(&mut left_columns, &mut right_columns);
+                JoinKind::Left
+            }
+            _ => kind,
+        };
+        if kind == JoinKind::Left
+            && let Some(at) = conditions.iter().position(|condition| selects_unmatched(condition, &on, &right_columns))
+        {
+            conditions.remove(at);
+            let nulls = right_columns
+                .iter()
+                .map(|id| (id, self.catalog.build(Builtin::Null(self.columns[id].ty), self.columns)));
+            let nulls: Vec<Definition> = nulls.collect();
+            return self.push(left.join(JoinKind::Anti, right, on).project(nulls), conditions);
+        }
+
+        let (mut to_left, mut to_right, mut above) = (vec![], vec![], vec![]);
+        if kind == JoinKind::Inner {
+            on.append(&mut conditions);
+        }
+        for condition in conditions {
+            match kind != JoinKind::Full && !condition.mentions(&right_columns) {
+                true => to_left.push(condition),
+                // It sees the NULLs that the join adds.
+                false => above.push(condition),
+            }
+        }
+        let drops_left = matches!(kind, JoinKind::Inner | JoinKind::Semi);
+        let mut kept = vec![];
+        for condition in self.tidy(on) {
+            match (condition.mentions(&left_columns), condition.mentions(&right_columns)) {
+                _ if kind == JoinKind::Full || condition.is_volatile() => kept.push(condition),
+                // Free of both sides, it decides once for the whole join.
+                (false, false) if drops_left => above.push(condition),
+                (_, false) if drops_left => to_left.push(condition),
+                (false, _) => to_right.push(condition),
+                _ => {
+                    to_right.extend(implied_for(&condition, &right_columns));
+                    to_left.extend(implied_for(&condition, &left_columns).filter(|_| drops_left));
+                    kept.push(condition);
+                }
+            }
+        }
+        if kind != JoinKind::Full {
+            to_left.extend(above.iter().filter_map(|condition| implied_for(condition, &left_columns)));
+        }
+
+        left = self.push(left, to_left);
+        if kind != JoinKind::Full {
+            to_right.extend(carry(self, &constraints(&left), &kept, &right_columns));
+        }
+        right = self.push(right, to_right);
+        if drops_left {
+            let mut learnt = carry(self, &constraints(&right), &kept, &left_columns);
+            if !learnt.is_empty() {
+                let known = constraints(&left);
+                learnt.retain(|condition| !known.iter().any(|(_, have)| *have == condition));
+            }
+            if !learnt.is_empty() {
+                left = self.push(left, learnt);
+            }
+        }
+
+        let is_void = above.iter().any(is_never_true)
+            || (is_empty(&left) && kind != JoinKind::Full)
+            || (is_empty(&right) && drops_left);
+        let joined = match (&left.op, &right.op) {
+            (Op::OneRow, _) if kind == JoinKind::Inner => right.filter(kept),
+            (_, Op::OneRow) if kind == JoinKind::Inner => left.filter(kept),
+            _ => left.join(kind, right, kept),
+        };
+        if is_void { empty(&joined) } else { joined.filter(above) }
+    }
+
+    /// Folds constants, splits conjunctions and drops repeats.
+    fn tidy(&self, conditions: Vec<Expr>) -> Vec<Expr> {
+        let mut conditions: Vec<Expr> = conditions.into_iter().flat_map(|c| self.fold(c).into_conjuncts()).collect();
+        if conditions.len() > 1 {
+            let mut seen = hashbrown::HashSet::new();
+            conditions.retain(|condition| condition.is_volatile() || seen.insert(condition.clone()));
+        }
+        conditions
+    }
+
+    /// Evaluates what substitution has left without columns.
+    fn fold(&self, expr: Expr) -> Expr {
+        let junction = |parts: Vec<Expr>, decisive: bool, join: fn(Vec<Expr>) -> Expr| {
+            let parts: Vec<Expr> = parts
+                .into_iter()
+                .map(|part| self.fold(part))
+                .filter(|part| *part != Expr::Bool(Some(!decisive)))
+                .collect();
+            if parts.contains(&Expr::Bool(Some(decisive))) { Expr::Bool(Some(decisive)) } else { join(parts) }
+        };
+        match expr {
+            Expr::And(parts) => junction(parts, false, Expr::all),
+            Expr::Or(parts) => junction(parts, true, Expr::any),
+            _ if expr.args().is_empty()
+                || expr.contains(&|part| matches!(part, Expr::Column(_) | Expr::Subquery(..))) =>
+            {
+                expr
+            }
+            _ if expr.facts().volatility == Volatility::Immutable && !expr.facts().can_fail => {
+                self.catalog.evaluate(&expr, self.columns)
+            }
+            _ => expr,
+        }
+    }
+}
+
+fn is_never_true(condition: &Expr) -> bool {
+    matches!(condition, Expr::Bool(Some(false) | None))
+}
+
+fn is_empty(rel: &Rel) -> bool {
+    matches!(rel.op, Op::Empty(_))
+}
+
+fn empty(like: &Rel) -> Rel {
+    Rel::leaf(Op::Empty(like.columns().iter().collect::<Vec<ColId>>()))
+}
+
+/// `rel` filtered, in one node with its own filter if it has one.
+fn merge_filter(mut rel: Rel, conditions: Vec<Expr>) -> Rel {
+    match &mut rel.op {
+        Op::Filter(own) => own.extend(conditions),
+        _ => return rel.filter(conditions),
+    }
+    rel
+}
+
+/// Whether `condition` is `column IS NULL` for a right column that no match can have NULL.
+fn selects_unmatched(condition: &Expr, on: &[Expr], right: &ColSet) -> bool {
+    let Expr::IsNull(tested) = condition else { return false };
+    let column = tested.bare_column().filter(|column| right.contains(*column));
+    column.is_some_and(|column| on.iter().any(|term| term.rejects_nulls(&ColSet::from_iter([column]))))
+}
+
+/// What an OR demands of `columns` alone: `(a AND x) OR (b AND y)` implies `a OR b`.
+fn implied_for(condition: &Expr, columns: &ColSet) -> Option<Expr> {
+    match condition {
+        Expr::Or(arms) => arms.iter().map(|arm| implied_by_arm(arm, columns)).collect::<Option<_>>().map(Expr::any),
+        _ => None,
+    }
+}
+
+fn implied_by_arm(arm: &Expr, columns: &ColSet) -> Option<Expr> {
+    match arm {
+        Expr::And(parts) => {
+            let implied: Vec<Expr> = parts.iter().filter_map(|part| implied_by_arm(part, columns)).collect();
+            (!implied.is_empty()).then(|| Expr::all(implied))
+        }
+        // The copy runs without the parts that may have shielded it.
+        _ if arm.only_mentions(columns) && arm.facts().may_run_ahead() && !arm.has_subplan() => Some(arm.clone()),
+        _ => implied_for(arm, columns),
+    }
+}

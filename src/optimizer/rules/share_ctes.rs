@@ -1,0 +1,115 @@
+//! Decides for each CTE whether its readers share one result or each get a copy of its query.
+//!
+//! A shared CTE need only make the rows that some reader's conditions let through. A fenced one is left as written.
+
+use super::{Appraisal, appraise, prune, simplify};
+use crate::optimizer::Context;
+use crate::optimizer::ir::{ColId, ColSet, Expr, Op, Rel, Statement, Tree};
+
+/// Writing a row to the shared store, and reading it once, in units of `cpu_tuple_cost`.
+const SPOOL_WRITE: f64 = 5.0;
+const SPOOL_READ: f64 = 4.0;
+
+/// A reader, in the CTE's own columns.
+#[derive(PartialEq)]
+struct Reader {
+    conditions: Vec<Expr>,
+    output: Vec<ColId>,
+}
+
+pub fn share_ctes(statement: &mut Statement, context: Context) {
+    // Last to first, so that each CTE's readers are final when its turn comes.
+    for id in (0..statement.ctes.len()).rev() {
+        let readers = readers(statement, id);
+        if readers.is_empty() || statement.ctes[id].fenced {
+            continue;
+        }
+        let body = statement.ctes[id].tree.clone();
+        let wanted = Expr::any(readers.iter().map(|reader| Expr::all(reader.conditions.clone())).collect());
+        let restriction =
+            if readers.iter().any(|reader| reader.conditions.is_empty()) { vec![] } else { restriction(wanted) };
+        let shared = Tree { rel: body.rel.clone().filter(restriction), output: body.output.clone() };
+        // Two runs of a query whose result is not fully determined could disagree.
+        let is_repeatable = !body.rel.contains(&|op| matches!(op, Op::Limit(_) | Op::FirstOfGroup(_)));
+        if readers.len() == 1 || (is_repeatable && copies_are_cheaper(&shared, &body, &readers, statement, context)) {
+            inline(statement, id, &body);
+        } else {
+            statement.ctes[id].tree = shared;
+        }
+        simplify(statement, context);
+        prune(statement, context);
+    }
+}
+
+/// An OR, and what it implies for each of its columns, which may sink further than the whole.
+fn restriction(wanted: Expr) -> Vec<Expr> {
+    let Expr::Or(arms) = &wanted else { return vec![wanted] };
+    let about = |column: ColId| {
+        let part = |arm: &Expr| {
+            let own: Vec<_> =
+                arm.clone().into_conjuncts().into_iter().filter(|c| c.columns().single() == Some(column)).collect();
+            (!own.is_empty()).then(|| Expr::all(own))
+        };
+        arms.iter().map(part).collect::<Option<_>>().map(Expr::any)
+    };
+    wanted.columns().iter().filter_map(about).collect()
+}
+
+fn copies_are_cheaper(
+    shared: &Tree,
+    body: &Tree,
+    readers: &[Reader],
+    statement: &mut Statement,
+    context: Context,
+) -> bool {
+    let once = appraise(shared.clone(), statement, context);
+    let spooling = once.rows * context.settings.cpu_tuple_cost * (SPOOL_WRITE + SPOOL_READ * readers.len() as f64);
+    let mut copies = 0.0;
+    for reader in readers {
+        let copy: Appraisal = match reader.conditions.is_empty() {
+            true => once,
+            false => {
+                let rel = body.rel.clone().filter(reader.conditions.clone());
+                appraise(Tree { rel, output: reader.output.clone() }, statement, context)
+            }
+        };
+        copies += copy.cost;
+        if copies > once.cost + spooling {
+            return false;
+        }
+    }
+    true
+}
+
+fn readers(statement: &Statement, id: usize) -> Vec<Reader> {
+    fn visit(rel: &Rel, above: &[Expr], id: usize, found: &mut Vec<Reader>) {
+        match &rel.op {
+            Op::ReadCte(cte, columns) if *cte == id => {
+                let (own, output): (Vec<ColId>, Vec<ColId>) = columns.iter().copied().unzip();
+                let scope: ColSet = own.iter().copied().collect();
+                let may_move = |c: &&Expr| c.only_mentions(&scope) && c.facts().may_run_ahead() && !c.has_subquery();
+                let conditions = above.iter().filter(may_move).map(|c| c.clone().renamed(&own, &output)).collect();
+                found.push(Reader { conditions, output });
+            }
+            Op::Filter(conditions) => visit(&rel.inputs[0], conditions, id, found),
+            _ => rel.inputs.iter().for_each(|input| visit(input, &[], id, found)),
+        }
+    }
+    let mut found = vec![];
+    statement.trees().for_each(|tree| visit(&tree.rel, &[], id, &mut found));
+    found
+}
+
+fn inline(statement: &mut Statement, id: usize, body: &Tree) {
+    statement.rewrite(|columns, mut rel, _| {
+        rel.walk_mut(&mut |rel| match &rel.op {
+            Op::ReadCte(cte, read) if *cte == id => {
+                let (copy, names) = body.rel.duplicate(columns);
+                *rel = copy.project(read.iter().map(|(own, source)| (*own, Expr::Column(names[source]))).collect());
+            }
+            _ => {}
+        });
+        rel
+    });
+    statement.ctes[id].tree = Tree::default();
+}

@@ -1,0 +1,212 @@
+//! The search: for each group and each set of required properties, the cheapest plan.
+//!
+//! It goes from the top down. An implementation passes the requirements that it keeps on to its inputs; a sort or a
+//! Gather enforces those that nothing below provides.
+
+mod aggregate;
+mod cost;
+mod enforce;
+mod hash_join;
+mod loop_join;
+mod operators;
+mod scan;
+mod subquery;
+
+use std::rc::Rc;
+
+use cost::Rates;
+
+use super::ir::{Facts, SortKey, Statement};
+use super::memo::{Group, GroupId, Logical, Memo};
+use super::physical::{Cost, Engine, Physical, Plan, Solution, SubqueryPlan};
+use super::{BatchMode, Context};
+
+/// Where a plan runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Distribution {
+    /// It runs once, in the leader, and may start workers of its own.
+    Leader,
+    /// It gives all rows within one process, which may be a worker, and may run many times.
+    Local,
+    /// Each process under a Gather gives some of the rows.
+    Divided,
+}
+
+/// What is required of a plan, and what is known of its reader.
+#[derive(Clone, PartialEq)]
+struct Request {
+    order: Vec<SortKey>,
+    distribution: Distribution,
+    /// The share of the rows that the reader is likely to take.
+    share: f64,
+    /// The reader may stop early, so nothing that can fail may run ahead of it.
+    may_stop: bool,
+}
+
+impl Request {
+    /// All rows, in any order.
+    fn whole(distribution: Distribution) -> Request {
+        Request { order: vec![], distribution, share: 1.0, may_stop: false }
+    }
+
+    fn ordered(&self, order: Vec<SortKey>) -> Request {
+        Request { order, ..*self }
+    }
+
+    fn at(&self, distribution: Distribution) -> Request {
+        Request { distribution, ..self.clone() }
+    }
+
+    /// Shares are rounded to powers of two, so that similar requests share their answer.
+    fn stopping_at(self, share: f64) -> Request {
+        Request { share: share.clamp(1e-12, 1.0).log2().ceil().exp2(), may_stop: true, ..self }
+    }
+
+    fn is_divided(&self) -> bool {
+        self.distribution == Distribution::Divided
+    }
+
+    /// For an input that each process needs all of.
+    fn undivided(&self) -> Distribution {
+        if self.is_divided() { Distribution::Local } else { self.distribution }
+    }
+}
+
+/// The best plan so far for one group and request.
+struct Contest<'r> {
+    group: GroupId,
+    request: &'r Request,
+    best: Option<Rc<Plan>>,
+}
+
+impl Contest<'_> {
+    fn is_won_by(&self, cost: Cost) -> bool {
+        let share = self.request.share;
+        self.best.as_ref().is_none_or(|best| cost.score(share) < best.cost.score(share))
+    }
+
+    fn enter(&mut self, plan: Option<Rc<Plan>>) {
+        if plan.as_ref().is_some_and(|plan| self.is_won_by(plan.cost)) {
+            self.best = plan;
+        }
+    }
+}
+
+/// A node, before it is known to win.
+struct Candidate<'p> {
+    op: Physical,
+    inputs: &'p [&'p Rc<Plan>],
+    cost: Cost,
+    work: f64,
+    engine: Engine,
+}
+
+struct Search<'a> {
+    memo: Memo<'a>,
+    statement: &'a Statement,
+    context: Context<'a>,
+    rates: Rates<'a>,
+    /// By group.
+    winners: Vec<Vec<(Request, Option<Rc<Plan>>)>>,
+    subqueries: Vec<Option<SubqueryPlan>>,
+    ctes: Vec<Option<Rc<Plan>>>,
+}
+
+/// Nothing if some operator has no implementation.
+pub fn solve(statement: &Statement, context: Context) -> Option<Solution> {
+    let mut search = Search {
+        memo: Memo::new(&statement.columns, &statement.ctes, context),
+        statement,
+        context,
+        rates: Rates(context.settings),
+        winners: vec![],
+        subqueries: vec![None; statement.subqueries.len()],
+        ctes: vec![None; statement.ctes.len()],
+    };
+    let mut request = Request::whole(Distribution::Leader);
+    if let Some(share) = context.settings.cursor_fraction {
+        request = request.stopping_at(share);
+    }
+    let main = search.plan_tree(&statement.main.rel, |_| request)?;
+    Some(Solution { main, subqueries: search.subqueries, ctes: search.ctes })
+}
+
+impl Search<'_> {
+    fn best(&mut self, group: GroupId, request: &Request) -> Option<Rc<Plan>> {
+        self.winners.resize_with(self.memo.groups.len(), Vec::new);
+        if let Some((_, winner)) = self.winners[group.0].iter().find(|(known, _)| known == request) {
+            return winner.clone();
+        }
+        self.context.catalog.check_interrupts();
+        let mut contest = Contest { group, request, best: None };
+        let is_open = match request.distribution {
+            Distribution::Local => true,
+            Distribution::Divided => self.memo[group].facts.parallel_safe && !self.memo[group].facts.is_volatile(),
+            Distribution::Leader => {
+                contest.enter(self.best(group, &request.at(Distribution::Local)));
+                self.context.settings.workers > 0 && contest.is_won_by(Cost::default().plus_setup(self.gather_setup()))
+            }
+        };
+        if is_open {
+            for position in 0..self.memo[group].expressions.len() {
+                match self.memo[group].expressions[position].clone() {
+                    Logical::Scan(scan) => self.implement_scan(&mut contest, &scan),
+                    Logical::Join(join) => {
+                        self.implement_hash_join(&mut contest, &join);
+                        self.implement_loop_join(&mut contest, &join);
+                        self.implement_merge_join(&mut contest, &join);
+                    }
+                    Logical::Gate(conditions, input) => self.implement_gate(&mut contest, conditions, input),
+                    Logical::Other(op, inputs) => self.implement_operator(&mut contest, &op, &inputs),
+                }
+            }
+            self.enforce_order(&mut contest);
+            self.enforce_gathering(&mut contest);
+        }
+        self.winners[group.0].push((request.clone(), contest.best.clone()));
+        contest.best
+    }
+
+    fn offer(&self, contest: &mut Contest, candidate: Candidate) {
+        if contest.is_won_by(self.with_setup(candidate.cost, &candidate)) {
+            let rows = self.rows(contest.group, contest.request);
+            contest.best = Some(self.plan(&self.memo[contest.group], rows, contest.request.is_divided(), candidate));
+        }
+    }
+
+    fn plan(&self, group: &Group, rows: f64, divided: bool, candidate: Candidate) -> Rc<Plan> {
+        Rc::new(Plan {
+            inputs: candidate.inputs.iter().map(|input| Rc::clone(input)).collect(),
+            columns: group.columns.clone(),
+            outer: group.outer.clone(),
+            rows,
+            width: group.width,
+            cost: self.with_setup(candidate.cost, &candidate),
+            work: candidate.work,
+            batched: candidate.engine == Engine::Batches,
+            divided,
+            op: candidate.op,
+        })
+    }
+
+    fn with_setup(&self, cost: Cost, candidate: &Candidate) -> Cost {
+        let is_node = !matches!(candidate.op, Physical::Plain(_) | Physical::Filter(..));
+        if is_node { cost.plus_setup(self.rates.node_setup(candidate.engine)) } else { cost }
+    }
+
+    /// In one process.
+    fn rows(&self, group: GroupId, request: &Request) -> f64 {
+        self.memo[group].estimate.rows / if request.is_divided() { self.rates.processes() } else { 1.0 }
+    }
+
+    /// The engines to try for a node that evaluates something with `facts` over `input`, the best guess first.
+    fn engines(&self, request: &Request, facts: Facts, input: GroupId) -> &'static [Engine] {
+        let reads_too_far = request.may_stop && !facts.and(self.memo[input].facts).may_run_ahead();
+        match self.context.settings.batch {
+            _ if facts.is_volatile() || reads_too_far => &[Engine::Rows],
+            BatchMode::Off => &[Engine::Rows],
+            BatchMode::On => &[Engine::Batches, Engine::Rows],
+            BatchMode::Force => &[Engine::Batches],
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Asks PostgreSQL's planner about one table: how selective a condition is, and how best to scan it.
+
+use pgrx::pg_sys::{self, Oid, Path, PlannerGlobal, PlannerInfo, Query, RangeTblEntry};
+
+use super::new_root;
+use crate::optimizer::ir::SortKey;
+use crate::postgres::expr::{junction, made, target_list};
+use crate::postgres::node::{Ptr, list_of, nodes};
+use crate::postgres::{list, lookup};
+
+/// A query on one table, whose `Var`s are of range table entry 1.
+pub struct SingleTable(Ptr<Query>);
+
+impl SingleTable {
+    /// The table, or `leaf` of it, on behalf of the user in `permission`. Privileges are checked elsewhere.
+    pub fn new(
+        entry: Ptr<RangeTblEntry>,
+        permission: Option<Ptr<pg_sys::RTEPermissionInfo>>,
+        leaf: Option<Oid>,
+    ) -> Self {
+        let mut entry = entry.shallow_copy();
+        (entry.securityQuals, entry.lateral, entry.perminfoindex) = (std::ptr::null_mut(), false, 1);
+        if let Some(leaf) = leaf {
+            (entry.relid, entry.relkind, entry.inh) = (leaf, pg_sys::RELKIND_RELATION as _, false);
+        }
+        let mut own = Ptr::<pg_sys::RTEPermissionInfo>::make();
+        (own.relid, own.inh, own.checkAsUser) =
+            (entry.relid, entry.inh, permission.map_or(Oid::INVALID, |it| it.checkAsUser));
+        let (mut reference, mut from) = (Ptr::<pg_sys::RangeTblRef>::make(), Ptr::<pg_sys::FromExpr>::make());
+        reference.rtindex = 1;
+        from.fromlist = list_of([reference]);
+        let mut query = Ptr::<Query>::make();
+        (query.commandType, query.canSetTag) = (pg_sys::CmdType::CMD_SELECT, true);
+        (query.rtable, query.rteperminfos, query.jointree) = (list_of([entry]), list_of([own]), from.raw());
+        SingleTable(query)
+    }
+
+    /// For each list of conditions, the share of rows that meet it. A partitioned table is taken to have `rows` rows.
+    pub fn selectivities(self, lists: impl Iterator<Item = Vec<Ptr>>, rows: f64) -> Vec<f64> {
+        let global = Ptr::make();
+        let root = new_root(global, self.0);
+        // SAFETY: the least planner state that the estimators read: one base relation with its indexes and statistics.
+        let shares = unsafe {
+            pg_sys::setup_simple_rel_arrays(root.raw());
+            let relation = &mut *pg_sys::build_simple_rel(root.raw(), 1, std::ptr::null_mut());
+            (*root.raw::<PlannerInfo>()).all_baserels = relation.relids;
+            if self.0.entry(1).inh {
+                relation.tuples = rows;
+            }
+            let wrap = |condition: Ptr| {
+                let none = std::ptr::null_mut();
+                made(pg_sys::make_restrictinfo(
+                    root.raw(),
+                    condition.raw(),
+                    true,
+                    false,
+                    false,
+                    false,
+                    0,
+                    none,
+                    none,
+                    none,
+                ))
+            };
+            let share = |list: Vec<Ptr>| {
+                pg_sys::clauselist_selectivity(
+                    root.raw(),
+                    list_of(list.into_iter().map(wrap)),
+                    0,
+                    pg_sys::JoinType::JOIN_INNER,
+                    std::ptr::null_mut(),
+                )
+            };
+            lists.map(share).collect()
+        };
+        release_partitions(global);
+        shares
+    }
+
+    /// `SELECT targets FROM table WHERE conditions ORDER BY order`. Each key's value is among the targets.
+    pub fn select(mut self, targets: Vec<Ptr>, conditions: Vec<Ptr>, order: &[(usize, SortKey)]) -> Ptr<Query> {
+        self.0.targetList = target_list(targets);
+        let mut from = self.0.join_tree().expect("made with one");
+        from.quals = if conditions.is_empty() {
+            std::ptr::null_mut()
+        } else {
+            junction(pg_sys::BoolExprType::AND_EXPR, conditions).raw()
+        };
+        self.0.sortClause = list_of(order.iter().map(|(position, key)| {
+            let mut target = self.0.targets().nth(*position).expect("the key is a target");
+            target.ressortgroupref = *position as u32 + 1;
+            let (equality, descends) =
+                lookup::equality_of_ordering(key.operator.into()).expect("an ordering operator has an equality");
+            let mut clause = Ptr::<pg_sys::SortGroupClause>::make();
+            (clause.tleSortGroupRef, clause.eqop, clause.sortop) =
+                (target.ressortgroupref, equality, key.operator.into());
+            (clause.reverse_sort, clause.nulls_first) = (descends, key.nulls_first);
+            clause
+        }));
+        self.0
+    }
+}
+
+/// What is wanted of PostgreSQL's plan.
+#[derive(Default)]
+pub struct Wishes {
+    /// The share of the rows that is likely to be read, if not all.
+    pub share: Option<f64>,
+    /// Parallel workers share the scan.
+    pub divided: bool,
+    /// The `PARAM_EXEC` slots that the query reads.
+    pub parameters: Vec<i32>,
+}
+
+/// PostgreSQL's view of its best path.
+pub struct PathCost {
+    pub startup: f64,
+    pub total: f64,
+    pub rows: f64,
+    pub disabled: u32,
+    pub uses_index: bool,
+}
+
+impl Wishes {
+    pub fn cost(&self, query: Ptr<Query>) -> Option<PathCost> {
+        self.best_path(Ptr::make(), query, |_, path| PathCost {
+            startup: path.startup_cost,
+            total: path.total_cost,
+            rows: path.rows,
+            disabled: path.disabled_nodes as u32,
+            uses_index: !is_sequential(path),
+        })
+    }
+
+    /// Plans `query` in `global`, and gives its best path to `finish`.
+    pub(super) fn best_path<T>(
+        &self,
+        mut global: Ptr<PlannerGlobal>,
+        query: Ptr<Query>,
+        finish: impl FnOnce(Ptr<PlannerInfo>, Ptr<Path>) -> T,
+    ) -> Option<T> {
+        // Partial paths survive only in a subquery, and may only read parameters that an InitPlan above sets.
+        let parent = self.divided.then(|| {
+            let (mut parent, mut setter) = (new_root(global, Ptr::make()), Ptr::<pg_sys::SubPlan>::make());
+            setter.setParam = list::of_integers(self.parameters.iter().copied());
+            parent.init_plans = list_of([setter]);
+            parent
+        });
+        global.parallelModeOK = self.divided;
+        global.maxParallelHazard = pg_sys::PROPARALLEL_UNSAFE as _;
+        let share = self.share.unwrap_or(0.0);
+        // SAFETY: a valid query that nobody else reads, as the planner changes it.
+        let (root, path) = unsafe {
+            let root = pg_sys::subquery_planner(
+                global.raw(),
+                query.raw(),
+                parent.map_or(std::ptr::null_mut(), Ptr::raw),
+                false,
+                share,
+                std::ptr::null_mut(),
+            );
+            let result = pg_sys::fetch_upper_rel(root, pg_sys::UpperRelationKind::UPPERREL_FINAL, std::ptr::null_mut());
+            let path = if self.divided {
+                nodes((*result).partial_pathlist).next()
+            } else {
+                Ptr::new(pg_sys::get_cheapest_fractional_path(result, share))
+            };
+            (Ptr::new(root), path)
+        };
+        let value = root.zip(path).map(|(root, path)| finish(root, path));
+        release_partitions(global);
+        value
+    }
+}
+
+/// Whether the path reads the whole of a plain table.
+fn is_sequential(path: Ptr<Path>) -> bool {
+    // SAFETY: each of these kinds of path has the struct that it is cast to, with a path below it.
+    let below = unsafe {
+        match path.tag() {
+            pg_sys::NodeTag::T_SortPath => Ptr::new((*path.raw::<pg_sys::SortPath>()).subpath),
+            pg_sys::NodeTag::T_ProjectionPath => Ptr::new((*path.raw::<pg_sys::ProjectionPath>()).subpath),
+            _ => None,
+        }
+    };
+    below.map_or(path.pathtype == pg_sys::NodeTag::T_SeqScan, is_sequential)
+}
+
+fn release_partitions(mut global: Ptr<PlannerGlobal>) {
+    let directory = std::mem::take(&mut global.partition_directory);
+    if !directory.is_null() {
+        // SAFETY: the planner made it, and nothing refers to it any more.
+        unsafe { pg_sys::DestroyPartitionDirectory(directory) }
+    }
+}

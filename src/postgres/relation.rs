@@ -1,0 +1,249 @@
+//! What the planner reads about a table: its size, its columns, its indexes and its statistics.
+
+use pgrx::pg_sys::FormData_pg_attribute as Attribute;
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use pgrx::pg_sys::{self, Oid, SysCacheIdentifier};
+
+use super::expr::made;
+use super::list;
+use super::lookup::{cached_row, default_btree_family};
+use super::node::Ptr;
+use crate::optimizer::ir::{Attno, Index};
+
+unsafe extern "C-unwind" {
+    fn find_all_inheritors(table: Oid, lock: pg_sys::LOCKMODE, parents: *mut *mut pg_sys::List) -> *mut pg_sys::List;
+}
+
+const READ: pg_sys::LOCKMODE = pg_sys::AccessShareLock as _;
+const HELD: pg_sys::LOCKMODE = pg_sys::NoLock as _;
+
+/// A table's row of `pg_class`, which can be read without a lock.
+#[derive(Clone, Copy)]
+pub struct Class {
+    pub kind: u8,
+    pub is_heap: bool,
+    pub is_temporary: bool,
+    pub has_index: bool,
+    pub has_children: bool,
+    /// As of the last VACUUM or ANALYZE, if there has been one.
+    pub recorded: Option<Size>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    pub pages: f64,
+    pub rows: f64,
+}
+
+impl Class {
+    pub fn of(table: Oid) -> Option<Class> {
+        let read = |row: &pg_sys::FormData_pg_class, _| Class {
+            kind: row.relkind as u8,
+            is_heap: row.relam == pg_sys::HEAP_TABLE_AM_OID && row.relispopulated,
+            is_temporary: row.relpersistence as u8 == pg_sys::RELPERSISTENCE_TEMP,
+            has_index: row.relhasindex,
+            has_children: row.relhassubclass,
+            recorded: (row.reltuples >= 0.0)
+                .then(|| Size { pages: f64::from(row.relpages.max(0)), rows: f64::from(row.reltuples) }),
+        };
+        // SAFETY: the cache is pg_class's, by OID.
+        unsafe { cached_row(SysCacheIdentifier::RELOID, [table.into(), 0.into(), 0.into()], read) }
+    }
+}
+
+/// Locks a table for reading until the transaction ends.
+pub fn lock(table: Oid) {
+    // SAFETY: takes any OID.
+    unsafe { pg_sys::LockRelationOid(table, READ) }
+}
+
+/// Locks a table unless that means waiting.
+pub fn try_lock(table: Oid) -> bool {
+    // SAFETY: takes any OID.
+    unsafe { pg_sys::ConditionalLockRelationOid(table, READ) }
+}
+
+/// An open table. If an error interrupts its use, the transaction's abort closes it.
+#[derive(Clone, Copy)]
+pub struct Relation<'a>(&'a pg_sys::RelationData);
+
+/// Opens a table that is locked.
+pub fn with_relation<T>(table: Oid, read: impl FnOnce(Relation) -> T) -> T {
+    // SAFETY: the relation stays open while `read` has it.
+    unsafe {
+        let relation = pg_sys::relation_open(table, HELD);
+        let value = read(Relation(&*relation));
+        pg_sys::relation_close(relation, HELD);
+        value
+    }
+}
+
+/// An index, and whether it makes its columns a key.
+pub struct IndexFacts {
+    pub index: Index,
+    pub is_key: bool,
+}
+
+impl<'a> Relation<'a> {
+    fn raw(self) -> pg_sys::Relation {
+        std::ptr::from_ref(self.0).cast_mut()
+    }
+
+    /// By the length of its file.
+    pub fn size(self) -> Size {
+        let (mut pages, mut rows, mut visible) = (0, 0.0, 0.0);
+        // SAFETY: an open relation; widths are optional.
+        unsafe { pg_sys::estimate_rel_size(self.raw(), std::ptr::null_mut(), &mut pages, &mut rows, &mut visible) };
+        Size { pages: f64::from(pages), rows: rows.max(0.0) }
+    }
+
+    /// Dropped ones included.
+    pub fn attributes(self) -> &'a [Attribute] {
+        // SAFETY: a descriptor's full attributes follow its compact ones.
+        unsafe {
+            let (descriptor, count) = (self.0.rd_att, (*self.0.rd_att).natts as usize);
+            std::slice::from_raw_parts((*descriptor).compact_attrs.as_ptr().add(count).cast(), count)
+        }
+    }
+
+    /// The columns that a valid constraint keeps from being NULL.
+    pub fn not_null(self) -> Vec<Attno> {
+        // SAFETY: a descriptor has a compact attribute for each column.
+        let compact = unsafe { (*self.0.rd_att).compact_attrs.as_slice((*self.0.rd_att).natts as usize) };
+        let is_valid =
+            |attribute: &pg_sys::CompactAttribute| attribute.attnullability as u8 == pg_sys::ATTNULLABLE_VALID;
+        compact.iter().zip(1..).filter(|(attribute, _)| is_valid(attribute)).map(|(_, attno)| attno).collect()
+    }
+
+    /// The column of `other` with the same name as this table's column `attno`. System columns keep their numbers.
+    pub fn counterpart(self, attno: Attno, other: Relation) -> Attno {
+        let Some(wanted) = usize::try_from(attno - 1).ok().map(|at| &self.attributes()[at]) else { return attno };
+        let is_same = |attribute: &&Attribute| attribute.attname.data == wanted.attname.data;
+        other.attributes().iter().find(is_same).map_or(attno, |attribute| attribute.attnum)
+    }
+
+    /// What a virtual generated column stands for, over `Var`s of range table entry 1.
+    pub fn generation(self, attno: Attno) -> Option<Ptr> {
+        let attribute = self.attributes().get(usize::try_from(attno - 1).ok()?)?;
+        // SAFETY: an open relation, and a generated column of it.
+        (attribute.attgenerated as u8 == pg_sys::ATTRIBUTE_GENERATED_VIRTUAL)
+            .then(|| unsafe { made(pg_sys::build_generation_expression(self.raw(), attno.into())) })
+    }
+
+    /// The `parallel_workers` storage parameter of a heap table.
+    pub fn workers(self) -> Option<u32> {
+        // SAFETY: the options of a heap table are `StdRdOptions`.
+        let options = unsafe { self.0.rd_options.cast::<pg_sys::StdRdOptions>().as_ref() };
+        u32::try_from(options?.parallel_workers).ok()
+    }
+
+    /// The first column of each index, without opening any.
+    pub fn leading_columns(self) -> Vec<Attno> {
+        // SAFETY: the cache is pg_index's, whose rows have at least one key.
+        self.index_oids()
+            .filter_map(|index| unsafe {
+                cached_row(
+                    SysCacheIdentifier::INDEXRELID,
+                    [index.into(), 0.into(), 0.into()],
+                    |row: &pg_sys::FormData_pg_index, _| *row.indkey.values.as_ptr(),
+                )
+            })
+            .collect()
+    }
+
+    fn index_oids(self) -> impl Iterator<Item = Oid> {
+        // SAFETY: an open relation; the list is a private copy.
+        unsafe { list::oids(pg_sys::RelationGetIndexList(self.raw())) }
+    }
+
+    pub fn indexes(self) -> Vec<IndexFacts> {
+        let describe = |oid: Oid| {
+            lock(oid);
+            with_relation(oid, |index| index.describe_index(self))
+        };
+        self.index_oids().filter_map(describe).collect()
+    }
+
+    fn describe_index(self, table: Relation) -> Option<IndexFacts> {
+        // SAFETY: an open index has its pg_index row, and a family and a collation for each key.
+        let (row, keys, families, collations, is_btree, expressions) = unsafe {
+            let row = &*self.0.rd_index;
+            let count = row.indnkeyatts as usize;
+            let parts =
+                [pg_sys::RelationGetIndexExpressions(self.raw()), pg_sys::RelationGetIndexPredicate(self.raw())];
+            let (families, collations) = (
+                std::slice::from_raw_parts(self.0.rd_opfamily, count),
+                std::slice::from_raw_parts(self.0.rd_indcollation, count),
+            );
+            (
+                row,
+                row.indkey.values.as_slice(count),
+                families,
+                collations,
+                (*self.0.rd_rel).relam == pg_sys::BTREE_AM_OID,
+                parts.map(|part| Ptr::new(part)),
+            )
+        };
+        let is_native = |at: usize| {
+            let attribute = &table.attributes()[keys[at] as usize - 1];
+            collations[at] == attribute.attcollation && default_btree_family(attribute.atttypid) == Some(families[at])
+        };
+        let plain = is_btree && expressions.iter().all(Option::is_none) && (0..keys.len()).all(is_native);
+        let mut columns: Vec<Attno> = keys.iter().copied().filter(|attno| *attno != 0).collect();
+        expressions.iter().flatten().for_each(|part| part.node().visit_vars(&mut |var| columns.push(var.varattno)));
+        row.indisvalid.then(|| IndexFacts {
+            index: Index { columns, plain },
+            is_key: plain && row.indisunique && row.indimmediate,
+        })
+    }
+}
+
+impl Ptr {
+    /// Calls `visit` on each `Var` of an expression without subqueries.
+    pub fn visit_vars(self, visit: &mut dyn FnMut(Ptr<pg_sys::Var>)) {
+        self.cast().into_iter().for_each(&mut *visit);
+        self.any_child(|child| {
+            child.visit_vars(visit);
+            false
+        });
+    }
+}
+
+/// A column's row of `pg_statistic`, without any of its values.
+#[derive(Clone, Copy)]
+pub struct Statistics {
+    /// A count, or minus a share of the rows.
+    pub distinct: f64,
+    pub null_share: f64,
+    pub correlation: f64,
+    pub width: u32,
+}
+
+impl Statistics {
+    /// Those of a partitioned table are `inherited`.
+    pub fn of(table: Oid, attno: Attno, inherited: bool) -> Option<Statistics> {
+        let read = |row: &pg_sys::FormData_pg_statistic, tuple| {
+            let mut slot = pg_sys::AttStatsSlot::default();
+            let (kind, flags) = (pg_sys::STATISTIC_KIND_CORRELATION as i32, pg_sys::ATTSTATSSLOT_NUMBERS as i32);
+            // SAFETY: a pinned row of pg_statistic; a correlation slot holds one number.
+            let correlation =
+                unsafe { pg_sys::get_attstatsslot(&mut slot, tuple, kind, Oid::INVALID, flags).then(|| *slot.numbers) };
+            Statistics {
+                distinct: row.stadistinct.into(),
+                null_share: row.stanullfrac.into(),
+                correlation: correlation.unwrap_or(0.0).into(),
+                width: row.stawidth as u32,
+            }
+        };
+        // SAFETY: the cache is pg_statistic's, by table, column and inheritance.
+        unsafe { cached_row(SysCacheIdentifier::STATRELATTINH, [table.into(), attno.into(), inherited.into()], read) }
+    }
+}
+
+/// Whether all tables that inherit from a locked table are permanent heaps. Locks them.
+pub fn has_only_plain_heirs(table: Oid) -> bool {
+    // SAFETY: returns a list of OIDs; the counts of parents are optional.
+    let mut family =
+        unsafe { list::oids(pg_guard_ffi_boundary(|| find_all_inheritors(table, READ, std::ptr::null_mut()))) };
+    family.all(|heir| Class::of(heir).is_some_and(|class| class.is_heap && !class.is_temporary))
+}
