@@ -8,6 +8,7 @@ use pgrx::pg_sys::{self, Oid, RangeTblEntry, WindowClause};
 
 use super::tables::{BoundTable, Partitions};
 use super::templates::{STRATEGIES, Templates};
+use crate::executor::spec::FrameEnd;
 use crate::executor::support;
 use crate::optimizer::ir::{
     self, Attno, ColId, Column, Columns, Comparison, Expr, GroupKey, SortKey, Strategy, Table, Type,
@@ -131,6 +132,26 @@ fn attnos(scan: &ScanRequest) -> Vec<Attno> {
     scan.own.iter().map(|column| scan.columns[*column].attno).collect()
 }
 
+impl Database {
+    /// Where the window's frame ends, if it starts with the partition and has neither offset nor exclusion.
+    pub fn frame_end(&self, window: &ir::Window) -> Option<FrameEnd> {
+        use pg_sys::*;
+        let options =
+            window.frame.map_or(FRAMEOPTION_DEFAULTS, |frame| self.frames.borrow()[frame].frameOptions as u32);
+        let has = |option: u32| options & option != 0;
+        match () {
+            () if !has(FRAMEOPTION_START_UNBOUNDED_PRECEDING)
+                || has(FRAMEOPTION_EXCLUSION | FRAMEOPTION_END_OFFSET) =>
+            {
+                None
+            }
+            () if has(FRAMEOPTION_END_UNBOUNDED_FOLLOWING) => Some(FrameEnd::Partition),
+            () if has(FRAMEOPTION_ROWS) => Some(FrameEnd::Row),
+            () => Some(FrameEnd::LastPeer),
+        }
+    }
+}
+
 impl Catalog for Database {
     fn check_interrupts(&self) {
         pgrx::check_for_interrupts!();
@@ -138,6 +159,20 @@ impl Catalog for Database {
 
     fn trace(&self, text: &str) {
         pgrx::notice!("pg_cascades: {text}");
+    }
+
+    fn batches_window(&self, window: &ir::Window) -> bool {
+        let is_computed = |(_, call): &ir::Definition| {
+            let Expr::Call(template, _) = call else { return false };
+            let function = self.templates.node(template).cast::<pg_sys::WindowFunc>();
+            function.filter(|function| function.aggfilter.is_null() && !call.has_subquery()).is_some_and(|function| {
+                support::ignores_frame(function.winfnoid)
+                    || (support::accumulates(function.winfnoid) && self.frame_end(window).is_some())
+            })
+        };
+        window.offsets.iter().all(Option::is_none)
+            && window.partition.iter().chain(&window.order).all(|key| key.sort_key().is_some())
+            && window.calls.iter().all(is_computed)
     }
 
     fn comparison(&self, like: &Comparison, types: [ir::Oid; 2], strategy: Strategy) -> Option<Rc<Comparison>> {

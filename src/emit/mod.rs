@@ -12,6 +12,7 @@ mod scan;
 mod source;
 mod subplan;
 mod union;
+mod window;
 
 use std::collections::BTreeSet;
 

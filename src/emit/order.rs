@@ -1,14 +1,14 @@
-//! Nodes that make, keep or consume an order: sorts, limits, windows and Gather.
+//! Nodes that make, keep or consume an order: sorts, limits and Gather.
 
 use pgrx::pg_sys::{self, Oid};
 
 use super::frame::{Frame, Input};
 use super::{Bound, Emitter, Node, Want};
 use crate::executor::spec::{self, SortSpec, Spec};
-use crate::optimizer::ir::{ColId, Expr, GroupKey, Limit, Role, SortKey, Strategy, Window};
-use crate::optimizer::physical::{Engine, Physical, Plan};
+use crate::optimizer::ir::{ColId, GroupKey, Limit, SortKey};
+use crate::optimizer::physical::{Engine, Plan};
 use crate::postgres::expr;
-use crate::postgres::node::{Ptr, list_of};
+use crate::postgres::node::Ptr;
 
 /// The count, positions, operators and collations of some keys, as plan nodes hold them.
 pub type KeyArrays = (i32, *mut i16, *mut Oid, *mut Oid);
@@ -45,6 +45,17 @@ impl Emitter<'_> {
         )
     }
 
+    /// The same, for one of our own nodes.
+    pub(super) fn sort_keys(&self, keys: impl Iterator<Item = SortKey>, input: &Input) -> Vec<spec::SortKey> {
+        keys.map(|key| spec::SortKey {
+            column: input.position(key.column),
+            operator: key.operator,
+            collation: self.statement.columns[key.column].ty.collation,
+            nulls_first: key.nulls_first,
+        })
+        .collect()
+    }
+
     pub(super) fn sort_node(&self, keys: &[SortKey], columns: &[ColId]) -> Ptr<pg_sys::Sort> {
         let mut sort = Ptr::<pg_sys::Sort>::make();
         ((sort.numCols, sort.sortColIdx, sort.sortOperators, sort.collations), sort.nullsFirst) =
@@ -58,14 +69,8 @@ impl Emitter<'_> {
         if engine == Engine::Batches && bound != Bound::AtRunTime {
             let input =
                 self.input(&plan.inputs[0], &want.columns().union(&key_columns.into_iter().collect()), Bound::All);
-            let key = |key: &SortKey| spec::SortKey {
-                column: input.position(key.column),
-                operator: key.operator,
-                collation: self.statement.columns[key.column].ty.collation,
-                nulls_first: key.nulls_first,
-            };
             let spec = SortSpec {
-                keys: keys.iter().map(key).collect(),
+                keys: self.sort_keys(keys.iter().copied(), &input),
                 limit: if let Bound::Rows(rows) = bound { Some(rows) } else { None },
             };
             let row = input.columns.clone();
@@ -141,51 +146,4 @@ impl Emitter<'_> {
             emitter.pass_through(node, plan, input)
         })
     }
-
-    pub(super) fn window(&mut self, plan: &Plan, window: &Window, want: Want) -> Node {
-        // Each mention of a call would evaluate its arguments anew.
-        let is_costly = window.calls.iter().any(|(_, call)| call.has_subplan() || call.is_volatile());
-        if is_costly && want.plain_columns(&plan.columns).is_none() {
-            return self.above(plan, want, Engine::Rows);
-        }
-        let Physical::Plain(op) = &plan.op else { unreachable!("a window has one implementation") };
-        let input = self.input(&plan.inputs[0], &want.columns().union(&op.uses()), Bound::All);
-        let mut node = Ptr::<pg_sys::WindowAgg>::make();
-        (node.partNumCols, node.partColIdx, node.partOperators, node.partCollations) =
-            self.group_arrays(&window.partition, &input.columns);
-        (node.ordNumCols, node.ordColIdx, node.ordOperators, node.ordCollations) =
-            self.group_arrays(&window.order, &input.columns);
-        (node.topWindow, node.frameOptions) = (true, pg_sys::FRAMEOPTION_DEFAULTS as i32);
-        self.windows += 1;
-        (node.winref, node.winname) = (self.windows, expr::text(format!("w{}", self.windows)));
-        if let Some(clause) = window.frame.map(|frame| self.database.frames.borrow()[frame]) {
-            (node.frameOptions, node.startInRangeFunc, node.endInRangeFunc) =
-                (clause.frameOptions, clause.startInRangeFunc, clause.endInRangeFunc);
-            (node.inRangeColl, node.inRangeAsc, node.inRangeNullsFirst) =
-                (clause.inRangeColl, clause.inRangeAsc, clause.inRangeNullsFirst);
-        }
-        let mut frame = Frame::over(input);
-        [node.startOffset, node.endOffset] = window.offsets.each_ref().map(|offset| {
-            offset.as_ref().map_or(std::ptr::null_mut(), |offset| self.translate(&mut frame, offset).raw())
-        });
-        for (column, call) in &window.calls {
-            let mut call = self.translate(&mut frame, call).cast::<pg_sys::WindowFunc>().expect("a window's call");
-            call.winref = node.winref;
-            frame.values.insert(*column, call.node());
-        }
-        // Once a rank has passed its bound, the rest of the partition can be skipped.
-        let stops = || want.quals.iter().filter(|qual| bounds_rank(qual, window));
-        (node.runCondition, node.runConditionOrig) =
-            (self.list(&mut frame, stops()), list_of(self.translate_all(&mut frame, stops())));
-        self.assemble(node.plan(), plan, frame, &want)
-    }
-}
-
-fn bounds_rank(condition: &Expr, window: &Window) -> bool {
-    let Expr::Compare(comparison, sides) = condition else { return false };
-    let is_rank =
-        |(column, call): &(ColId, Expr)| sides[0] == Expr::Column(*column) && matches!(call.role(), Role::Ranking);
-    matches!(comparison.strategy, Strategy::Less | Strategy::LessOrEqual)
-        && sides[1].integer().is_some()
-        && window.calls.iter().any(is_rank)
 }

@@ -4,7 +4,9 @@ use pgrx::pg_sys::{self, RTEKind};
 
 use super::frame::{Frame, Input};
 use super::{Emitter, Node, Want};
-use crate::optimizer::ir::{ColId, Op, Source};
+use crate::executor::custom_scan;
+use crate::executor::spec::{CteSpec, Spec};
+use crate::optimizer::ir::{ColId, Cte, Op, Source};
 use crate::optimizer::physical::{Engine, Plan};
 use crate::postgres::expr;
 use crate::postgres::node::{Ptr, list_of};
@@ -22,11 +24,13 @@ impl Emitter<'_> {
                     cte.tree.output.iter().position(|column| column == source).expect("the CTE has the column") as i16
                         + 1
                 };
-                self.expose(
-                    &mut frame,
-                    scan.scan.scanrelid as i32,
-                    columns.iter().map(|(own, source)| (*own, attno(source))),
-                );
+                let columns = columns.iter().map(|(own, source)| (*own, attno(source)));
+                if self.solution.reads_in_batches(*id) {
+                    self.expose(&mut frame, pg_sys::INDEX_VAR, columns);
+                    let node = self.batch_cte_scan(scan, cte);
+                    return self.assemble(node, plan, frame, &want);
+                }
+                self.expose(&mut frame, scan.scan.scanrelid as i32, columns);
                 scan.plan()
             }
             Op::WorkTable(id, columns) => {
@@ -55,6 +59,17 @@ impl Emitter<'_> {
             }
         };
         self.assemble(node, plan, frame, &want)
+    }
+
+    fn batch_cte_scan(&self, scan: Ptr<pg_sys::CteScan>, cte: &Cte) -> Ptr<pg_sys::Plan> {
+        let spec = CteSpec { name: cte.name.to_vec(), plan_id: scan.ctePlanId, channel: scan.cteParam };
+        let column = |(column, attno): (&ColId, i16)| {
+            expr::var(scan.scan.scanrelid as i32, attno, self.statement.columns[*column].ty)
+        };
+        let mut node = custom_scan(&Spec::Cte(spec));
+        node.custom_scan_tlist = expr::target_list(cte.tree.output.iter().zip(1..).map(column));
+        node.custom_relids = expr::bitmap([scan.scan.scanrelid as i32]);
+        node.plan()
     }
 
     /// Makes each column the given attribute of `varno`.

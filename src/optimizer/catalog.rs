@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::ir::{
-    Attno, ColId, Column, Columns, Comparison, Definition, Expr, GroupKey, Oid, SortKey, Strategy, Table, Type,
+    Attno, ColId, Column, Columns, Comparison, Definition, Expr, GroupKey, Oid, SortKey, Strategy, Table, Type, Window,
 };
 
 pub trait Catalog {
@@ -11,6 +11,9 @@ pub trait Catalog {
     fn check_interrupts(&self);
 
     fn trace(&self, text: &str);
+
+    /// Whether the batch executor computes all of its calls.
+    fn batches_window(&self, window: &Window) -> bool;
 
     /// The operator of the same family and collation as `like` for these input types.
     fn comparison(&self, like: &Comparison, types: [Oid; 2], strategy: Strategy) -> Option<Rc<Comparison>>;

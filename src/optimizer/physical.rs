@@ -15,6 +15,18 @@ pub struct Solution {
     pub ctes: Vec<Option<Rc<Plan>>>,
 }
 
+impl Solution {
+    /// Whether every reader of a CTE takes batches. They share one store, so it is all of them or none.
+    pub fn reads_in_batches(&self, cte: usize) -> bool {
+        fn agrees(plan: &Plan, cte: usize) -> bool {
+            let reads = matches!(&plan.op, Physical::Plain(op) if matches!(**op, Op::ReadCte(id, _) if id == cte));
+            (plan.batched || !reads) && plan.inputs.iter().all(|input| agrees(input, cte))
+        }
+        let subqueries = self.subqueries.iter().flatten().map(|subquery| &subquery.plan);
+        subqueries.chain(self.ctes.iter().flatten()).chain([&self.main]).all(|plan| agrees(plan, cte))
+    }
+}
+
 #[derive(Clone)]
 pub struct SubqueryPlan {
     pub plan: Rc<Plan>,

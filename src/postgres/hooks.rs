@@ -80,8 +80,18 @@ impl Request {
     }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn plan(
+    query: *mut Query,
+    text: *const c_char,
+    options: c_int,
+    parameters: ParamListInfo,
+) -> *mut PlannedStmt {
+    // SAFETY: PostgreSQL's own arguments, and nothing here needs dropping.
+    unsafe { super::error::keeping_errors_whole(|| guarded_plan(query, text, options, parameters)) }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn guarded_plan(
     query: *mut Query,
     text: *const c_char,
     options: c_int,

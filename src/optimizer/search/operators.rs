@@ -62,12 +62,16 @@ impl Search<'_> {
                 );
             }
             Op::OneRow | Op::Empty(_) | Op::Source(_) | Op::ReadCte(..) | Op::WorkTable(..) if gives(&[]) => {
-                let reading =
-                    self.rows(contest.group, request) * self.rates.tuples(3.0 + self.memo[contest.group].width / 50.0);
+                let may_batch = matches!(**op, Op::ReadCte(id, _)
+                    if !self.statement.ctes[id].fenced || self.memo[contest.group].facts.may_run_ahead());
+                let engine =
+                    if may_batch { self.engines(request, Facts::HARMLESS, contest.group)[0] } else { Engine::Rows };
+                let per_row = if engine == Engine::Batches { 0.5 } else { 3.0 + self.memo[contest.group].width / 50.0 };
+                let reading = self.rows(contest.group, request) * self.rates.tuples(per_row);
                 let cost = Cost::default().plus(reading + self.price(op.exprs(), Engine::Rows));
                 self.offer(
                     contest,
-                    Candidate { op: Physical::Plain(op.clone()), inputs: &[], cost, work: 0.0, engine: Engine::Rows },
+                    Candidate { op: Physical::Plain(op.clone()), inputs: &[], cost, work: 0.0, engine },
                 );
             }
             _ => {}
@@ -77,11 +81,16 @@ impl Search<'_> {
     /// An operator that streams over one input.
     fn offer_row_by_row(&mut self, contest: &mut Contest, op: &Rc<Op>, below: GroupId, input: Option<Rc<Plan>>) {
         let Some(input) = input else { return };
-        let may_batch = matches!(**op, Op::Filter(_) | Op::Project(_))
-            && self.engines(contest.request, op.facts(), below)[0] == Engine::Batches;
+        let has_batch_form = match &**op {
+            Op::Window(window) => self.context.catalog.batches_window(window),
+            other => matches!(other, Op::Filter(_) | Op::Project(_)),
+        };
+        let may_batch = has_batch_form && self.engines(contest.request, op.facts(), below)[0] == Engine::Batches;
         let is_forced =
-            self.context.settings.batch == crate::optimizer::BatchMode::Force && matches!(**op, Op::Filter(_));
-        let engine = if may_batch && is_forced {
+            self.context.settings.batch == crate::optimizer::BatchMode::Force && !matches!(**op, Op::Project(_));
+        // A window gains more than it costs to turn the workers' rows into batches.
+        let gains = matches!((&**op, &input.op), (Op::Window(_), Physical::Gather { .. }));
+        let engine = if may_batch && (is_forced || gains) {
             Engine::Batches
         } else if may_batch {
             engine_of(&input)
@@ -91,6 +100,9 @@ impl Search<'_> {
         let (physical, overhead) = match &**op {
             Op::Filter(_) => (Physical::Filter(op.clone(), engine), 0.0),
             Op::Project(_) => (Physical::Plain(op.clone()), 0.0),
+            Op::Window(window) if engine == Engine::Batches => {
+                (Physical::Plain(op.clone()), 1.0 + window.calls.len() as f64)
+            }
             Op::Window(window) => (Physical::Plain(op.clone()), 6.0 + 3.0 * window.calls.len() as f64),
             _ => (Physical::Plain(op.clone()), 1.0),
         };
