@@ -17,7 +17,7 @@ enum Expectation {
     Fallback(String),
     /// `plan TEXT`, `no-plan TEXT`: the serial plan with `batch` off holds the text, or does not.
     Plan { text: String, present: bool },
-    /// `batch TEXT`: the serial plan with `batch` forced holds the text.
+    /// `batch TEXT`: the serial EXPLAIN ANALYZE with `batch` forced holds the text.
     BatchPlan(String),
     /// `reads TABLE N`: every serial plan reads at most so many partitions.
     Reads { table: String, at_most: usize },
@@ -45,7 +45,7 @@ impl Expectation {
             Expectation::Plan { text, present } if mode.batch == "off" => {
                 session.try_plan(query)?.contains(text) == *present
             }
-            Expectation::BatchPlan(text) if mode.batch == "force" => session.try_plan(query)?.contains(text),
+            Expectation::BatchPlan(text) if mode.batch == "force" => session.try_analyze(query)?.contains(text),
             Expectation::Reads { table, at_most } => session.partitions_read(table, query)? <= *at_most,
             _ => true,
         };

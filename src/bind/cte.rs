@@ -48,7 +48,12 @@ impl Binder<'_> {
                 let is_wanted_inline =
                     cte.cterefcount == 1 || cte.ctematerialized == CTEMaterialize::CTEMaterializeNever;
                 // One that changes with an outer row, or with a round of recursion, is computed by each reader.
-                let varies = !tree.rel.outer_columns().is_empty() || reads_outer_recursion(&tree.rel);
+                let recurs = reads_outer_recursion(&tree.rel);
+                let varies = recurs || !tree.rel.outer_columns().is_empty();
+                // The scans of a work table share one position in it.
+                if recurs && cte.cterefcount > 1 {
+                    return Err(Unsupported::RepeatedWorkTable);
+                }
                 if varies && is_volatile {
                     return Err(Unsupported::VolatileCorrelatedCte);
                 }

@@ -106,11 +106,8 @@ impl Binder<'_> {
             return Err(Unsupported::VaryingSample);
         }
         let (level, database) = (self.levels.last_mut().expect("inside a query"), self.database);
-        let whole_row = level.references.whole_row(index);
         let generated: Vec<(Attno, Ptr)> = with_relation(entry.relid, |relation| {
-            let is_read = |attno: &Attno| {
-                whole_row.is_some() || level.references.columns(index).iter().any(|(read, _)| read == attno)
-            };
+            let is_read = |attno: &Attno| level.references.columns(index).iter().any(|(read, _)| read == attno);
             let attnos = relation
                 .attributes()
                 .iter()
@@ -118,9 +115,9 @@ impl Binder<'_> {
                 .map(|attribute| attribute.attnum);
             attnos.filter(is_read).filter_map(|attno| Some((attno, relation.generation(attno)?))).collect()
         });
-        if whole_row.is_some() && !generated.is_empty() {
-            return Err(Unsupported::VirtualWholeRow);
-        }
+        // The stored row lacks the virtual columns.
+        let is_row_stored = generated.is_empty();
+        let whole_row = level.references.whole_row(index).filter(|_| is_row_stored);
         for (_, value) in &generated {
             value.visit_vars(&mut |mut var| var.varno = index);
             level.references.add(*value, 0);
@@ -142,6 +139,9 @@ impl Binder<'_> {
         });
         let scan = Rel::leaf(Op::Scan(Rc::new(table), own.collect()));
         let mut rel = self.computed_columns(scan, index, generated)?;
+        if !is_row_stored {
+            rel = self.with_whole_row(rel, entry, index)?;
+        }
         for policy in entry.policies() {
             rel = rel.filter(self.conditions(Some(policy))?).under(Op::Barrier);
         }
@@ -170,7 +170,8 @@ impl Binder<'_> {
                 (self.function_list(entry.calls())?, rows)
             }
             RTEKind::RTE_VALUES => {
-                (self.call(planning.fold(expr::node_list(entry.rows())))?, entry.rows().len() as f64)
+                let rows = entry.rows().expect("VALUES has a row");
+                (self.call(planning.fold(rows.node()))?, f64::from(rows.length))
             }
             RTEKind::RTE_TABLEFUNC => {
                 (self.call(planning.fold(entry.table_function().expect("the entry holds one")))?, TABLE_FUNCTION_ROWS)

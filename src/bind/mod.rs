@@ -36,8 +36,8 @@ pub enum Unsupported {
     VolatileCorrelatedCte,
     #[error("the arguments of TABLESAMPLE hold a column or a subquery")]
     VaryingSample,
-    #[error("the query reads the whole row of a table with virtual generated columns")]
-    VirtualWholeRow,
+    #[error("a recursive query reads its previous round more than once")]
+    RepeatedWorkTable,
     #[error("the query is nested too deeply")]
     TooDeep,
 }

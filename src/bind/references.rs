@@ -18,7 +18,8 @@ impl References {
         // A join's columns stand for those of its inputs, which come before it.
         for index in (1..=query.entries().len() as i32).rev() {
             let entry = query.entry(index);
-            if entry.rtekind != RTEKind::RTE_RELATION && references.whole_row(index).is_some() {
+            // A whole row is built from its columns, or folded into one of them.
+            if references.whole_row(index).is_some() {
                 expr::columns_of(entry, index).into_iter().flatten().for_each(|column| _ = references.add(column, 0));
             }
             if entry.rtekind == RTEKind::RTE_JOIN {

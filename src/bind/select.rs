@@ -69,6 +69,8 @@ impl Binder<'_> {
         if !query.hasAggs && query.groupClause.is_null() && sets.is_none() && query.having().is_none() {
             return Ok((rel, None));
         }
+        // With neither keys nor aggregates, the rows make no difference and PostgreSQL does not read them.
+        let rel = if query.hasAggs || !query.groupClause.is_null() { rel } else { Rel::default() };
         let group_entry = query.entries().zip(1..).find(|(entry, _)| entry.rtekind == RTEKind::RTE_GROUP);
         let values: Vec<Expr> = group_entry
             .iter()
@@ -126,6 +128,18 @@ impl Binder<'_> {
         self.level().set_calls.drain(..).fold(rel, |rel, calls| rel.under(Op::ProjectSet(calls)))
     }
 
+    /// Takes away the set-returning calls that do not go into the `read` columns.
+    fn withhold_sets_except(&mut self, mut read: ColSet) -> Vec<Vec<Definition>> {
+        let (levels, mut withheld) = (&mut self.level().set_calls, vec![]);
+        for calls in levels.iter_mut().rev() {
+            withheld.insert(0, calls.extract_if(.., |(column, _)| !read.contains(*column)).collect::<Vec<_>>());
+            read.add_all(&ColSet::of(calls.iter().map(|(_, call)| call)));
+        }
+        levels.retain(|calls| !calls.is_empty());
+        withheld.retain(|calls| !calls.is_empty());
+        withheld
+    }
+
     fn set_results(&mut self) -> ColSet {
         self.level().set_calls.iter().flatten().map(|(column, _)| *column).collect()
     }
@@ -178,7 +192,11 @@ impl Binder<'_> {
             let keys = clause.partition_by().chain(clause.order_by());
             Reverse(keys.map(|key| (key.tleSortGroupRef, key.sortop.to_u32(), key.nulls_first)).collect::<Vec<_>>())
         });
-        self.keys(targets, clauses.iter().flat_map(|clause| clause.partition_by().chain(clause.order_by())));
+        let all_keys = clauses.iter().flat_map(|clause| clause.partition_by().chain(clause.order_by()));
+        let read = ColSet::of(all_keys.clone().map(|key| &targets.values[targets.positions[&key.tleSortGroupRef]]));
+        let later_sets = self.withhold_sets_except(read);
+        self.keys(targets, all_keys);
+        self.level().set_calls = later_sets;
         for clause in clauses {
             let (partition, order) = (self.keys(targets, clause.partition_by()), self.keys(targets, clause.order_by()));
             let offsets = [

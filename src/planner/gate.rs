@@ -4,6 +4,7 @@ use pgrx::pg_sys::{self, CmdType, NodeTag, PlannedStmt, Query, RTEKind, RangeTbl
 
 use super::fallback::Fallback;
 use crate::bind::Unsupported;
+use crate::postgres::hooks::Request;
 use crate::postgres::node::Ptr;
 use crate::postgres::partition::PartitionTree;
 use crate::postgres::relation::{Class, with_relation};
@@ -30,13 +31,31 @@ pub fn is_cheap(statement: Ptr<PlannedStmt>) -> bool {
     statement.plan().is_some_and(|plan| plan.total_cost < CHEAP)
 }
 
-pub fn route(query: Ptr<Query>, is_forced: bool) -> Result<Route, Fallback> {
+pub fn route(request: Request, is_forced: bool) -> Result<Route, Fallback> {
+    let query = request.query;
     match query.commandType {
         CmdType::CMD_SELECT if !query.rowMarks.is_null() => Err(Unsupported::RowLocks.into()),
+        CmdType::CMD_SELECT if may_be_updatable_cursor(request) => Ok(Route::Trivial),
         CmdType::CMD_SELECT => Ok(if is_forced { Route::Select } else { route_select(query) }),
         CmdType::CMD_INSERT => route_insert(query, is_forced),
         _ => Err(Fallback::ChangesRows),
     }
+}
+
+/// WHERE CURRENT OF asks a cursor's scan of one table for its row, and ours has read ahead.
+fn may_be_updatable_cursor(request: Request) -> bool {
+    request.wants(pg_sys::CURSOR_OPT_FAST_PLAN) && !summarizes(request.query) && Census::of(request.query).tables == 1
+}
+
+/// Even without SCROLL, PostgreSQL lets a cursor go back if its plan can, as a sort or an append can.
+pub fn may_scroll(request: Request) -> bool {
+    let is_undeclared = request.wants(pg_sys::CURSOR_OPT_FAST_PLAN) && !request.wants(pg_sys::CURSOR_OPT_NO_SCROLL);
+    let usually_can = !request.query.sortClause.is_null() || request.query.set_operation().is_some();
+    request.wants(pg_sys::CURSOR_OPT_SCROLL) || (is_undeclared && usually_can)
+}
+
+fn summarizes(query: Ptr<Query>) -> bool {
+    query.hasAggs || query.hasWindowFuncs || !query.groupClause.is_null() || !query.distinctClause.is_null()
 }
 
 fn route_insert(query: Ptr<Query>, is_forced: bool) -> Result<Route, Fallback> {
@@ -61,13 +80,11 @@ fn route_insert(query: Ptr<Query>, is_forced: bool) -> Result<Route, Fallback> {
 
 fn route_select(query: Ptr<Query>) -> Route {
     let is_single = query.entries().len() == 1 && !query.hasSubLinks && query.entry(1).rtekind == RTEKind::RTE_RELATION;
-    let summarizes =
-        query.hasAggs || query.hasWindowFuncs || !query.groupClause.is_null() || !query.distinctClause.is_null();
+    let summarizes = summarizes(query);
     if is_single && !summarizes && Access::of(query, 1).is_lookup() {
         return Route::Trivial;
     }
-    let mut census = Census::default();
-    census.count(query);
+    let census = Census::of(query);
     let wants_few = query.limit().is_some() && !summarizes;
     match census {
         Census { tables: 0, .. } => Route::Trivial,
@@ -91,6 +108,12 @@ struct Census {
 }
 
 impl Census {
+    fn of(query: Ptr<Query>) -> Census {
+        let mut census = Census::default();
+        census.count(query);
+        census
+    }
+
     fn count(&mut self, query: Ptr<Query>) {
         for (entry, index) in query.entries().zip(1..).filter(|(entry, _)| entry.rtekind == RTEKind::RTE_RELATION) {
             let access = Access::of(query, index);

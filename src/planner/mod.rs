@@ -53,10 +53,10 @@ fn is_active() -> bool {
 }
 
 fn plan(request: Request) -> Ptr<PlannedStmt> {
-    if !is_active() {
+    if !is_active() || session::is_checking_foreign_key() {
         return request.pass_on(request.query);
     }
-    let planned = match gate::route(request.query, settings::FORCE.get()) {
+    let planned = match gate::route(request, settings::FORCE.get()) {
         Ok(Route::Trivial) => return request.pass_on(request.query),
         Ok(Route::UnlessCheap) => {
             let theirs = request.pass_on(request.query.deep_copy());
@@ -99,6 +99,6 @@ fn plan_here(request: Request, source: Option<i32>) -> Result<Ptr<PlannedStmt>, 
     let solution = optimize(&mut statement, Context { catalog: &database, settings: &database.settings })?;
     Ok(match source {
         Some(source) => emit_insert(query, source, &statement, &solution, &database),
-        None => emit_select(query, request.wants(pg_sys::CURSOR_OPT_SCROLL), &statement, &solution, &database),
+        None => emit_select(query, gate::may_scroll(request), &statement, &solution, &database),
     })
 }

@@ -64,7 +64,7 @@ fields! {
         query: subquery -> Option<pg_sys::Query>,
         sample: tablesample -> Option<Node>,
         calls: functions -> [pg_sys::RangeTblFunction],
-        rows: values_lists -> [pg_sys::List],
+        rows: values_lists -> Option<pg_sys::List>,
         table_function: tablefunc -> Option<Node>,
         group_exprs: groupexprs -> [Node],
         policies: securityQuals -> [Node],

@@ -121,3 +121,9 @@ pub fn preloading() -> Option<String> {
         libraries.map(|libraries| libraries.to_string_lossy().into_owned())
     }
 }
+
+/// Whether the query is one of PostgreSQL's own, which look up or change the rows that a foreign key links.
+pub fn is_checking_foreign_key() -> bool {
+    // SAFETY: reads a global of this one thread, which only those queries set.
+    unsafe { pg_sys::InNoForceRLSOperation() }
+}

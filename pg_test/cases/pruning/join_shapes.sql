@@ -38,12 +38,14 @@ select * from (select day, id, rank() over (partition by day order by id) from l
 --! reads loan 2
 select count(*) from (select day from loan where days < 5 union all select day from loan where fee > 9) l join calendar using (day) where month = 7;
 
+set enable_nestloop = off;
 --! plan PartitionSelector
 select count(*) from loan join calendar using (day) where month = 7;
 set pg_cascades.partition_selection = off;
 --! no-plan PartitionSelector
 select count(*) from loan join calendar using (day) where month = 7;
 reset pg_cascades.partition_selection;
+reset enable_nestloop;
 
 -- Indexes of a partitioned table stay usable.
 create index on loan (day, id);

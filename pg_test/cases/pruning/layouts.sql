@@ -4,6 +4,7 @@ begin
     execute format('create table %s_%s partition of %1$s for values from (%3$s) to (%s)', parent, i - 1, bounds[i - 1], bounds[i]);
   end loop;
 end $$;
+set enable_nestloop = off;
 create table pick (label text, a int, b int);
 insert into pick values ('one', 15, 1), ('two', 15, 2), ('two', 35, 2), ('edge', 10, 0), ('null', null, null), ('far', 999, 9);
 create table source as select i as id, i % 50 as a, i % 7 as b from generate_series(1, 7000) i;

@@ -5,6 +5,7 @@ select count(*), sum(id), max(note), array_agg(id) from nothing;
 --! empty
 select id, count(*) from nothing group by id;
 select 1 from nothing having true;
+select 1 from branch where 1 / (id - 1) = 1 having true;
 --! empty
 select count(*) from member having false;
 select genre, count(*), sum(weight), stddev(price), var_pop(id) from book group by genre;

@@ -36,5 +36,5 @@ select id, looped from chain order by path;
 select id, (with recursive up as (select m.mentor_id as id union all select t.mentor_id from up join member t using (id)) select count(*) from up) from member m;
 
 create table log (id int);
---! fallback
+--! fallback changes data
 with added as (insert into log values (1) returning id) select * from added join branch using (id);

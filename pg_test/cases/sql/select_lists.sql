@@ -8,6 +8,7 @@ select id, generate_series(1, 2) g from branch order by g desc, id limit 10;
 select id, generate_series(1, id) from branch order by id, 2 limit 4;
 select genre, generate_series(1, count(*) / 10) from book group by genre;
 select unnest(tags) t, count(*) from book group by t;
+select generate_series(1, 3), count(*) over (partition by generate_series(1, 2)) from branch;
 select distinct unnest(tags) from book;
 select count(*) from (select id, unnest(tags) from book) k;
 select * from (select id, unnest(tags) t from book) k where t = 4 and id < 50;
@@ -16,6 +17,7 @@ select * from (select id, unnest(tags) t from book) k where t = 4 and id < 50;
 select * from generate_series(1, 10, 3) with ordinality g (v, n) join branch b on b.id = g.n;
 select * from rows from (generate_series(1, 2), unnest(array['a', 'b', 'c']));
 select k.id, t from book k left join unnest(k.tags) t on t > 3;
+select k.id, g from book k, generate_series(k.id, (select max(id) from branch where id > k.id)) g;
 select * from jsonb_to_recordset('[{"id": 1, "x": "a"}, {"id": 2}]') r (id int, x text) join branch using (id);
 select * from json_table('[1, 2]', '$[*]' columns (id int path '$')) j join branch using (id);
 select * from (values (1, 'a'), (null, 'b'), ((select max(id) from branch), 'c')) v (id, x) left join branch using (id);
@@ -51,3 +53,11 @@ create table parcel (width int, height int, area int generated always as (coales
 insert into parcel values (1, 2), (2, 3), (4, null);
 select b.id, p.area, p from branch b left join parcel p on p.width = b.id;
 select sum(area) from parcel where area > 2;
+
+-- Whole rows that are folded into one column, or have none.
+create function age_of(m member) returns int immutable language sql return m.age;
+select (m.*).name, age_of(m) from branch b left join member m on m.id = b.id;
+create table blank ();
+insert into blank default values;
+select 1 from blank b, lateral (values (b.*), (b.*)) v;
+select id, array(select t + 1 from unnest(k.tags) t) from book k;

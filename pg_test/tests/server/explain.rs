@@ -7,7 +7,7 @@ use crate::{JULY_LOANS, library};
 #[test]
 fn a_join_on_the_partition_key_has_the_documented_shape() {
     let mut database = library();
-    database.run("set pg_cascades.batch = off");
+    database.run("set pg_cascades.batch = off; set enable_nestloop = off");
     let plan = database.analyze("select id from loan join calendar using (day) where month = 7").to_string();
     let mut rest = plan.as_str();
     for part in [

@@ -63,8 +63,11 @@ fn cursors_scroll_and_outlive_their_transaction() {
 }
 
 #[test]
-fn a_plain_cursor_can_go_back_and_name_its_row_wherever_postgresql_allows_it() {
+fn a_plain_cursor_can_go_back_and_name_its_row() {
     let mut database = library();
+    database.assert_script_same(&format!(
+        "begin; declare c cursor for {REPORT} order by l.fee, l.id; move 9 in c; fetch backward 3 from c; commit"
+    ));
     database
         .assert_script_same("begin; declare c cursor for table member; move all in c; fetch backward 3 from c; commit");
     database.assert_script_same(

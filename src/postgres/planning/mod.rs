@@ -2,10 +2,10 @@
 
 mod single_table;
 
-use pgrx::pg_sys::{self, Oid, PlannedStmt, Query, RTEKind, RangeTblEntry};
+use pgrx::pg_sys::{self, NodeTag, Oid, PlannedStmt, Query, RTEKind, RangeTblEntry};
 
 pub use self::single_table::{PathCost, SingleTable, Wishes};
-use super::expr::{bitmap, made, text};
+use super::expr::{bitmap, exec_param, made, text};
 use super::node::{Ptr, list_of};
 
 /// Plans of ours depend on this made-up catalog row. The plan cache ignores it and keeps it, so it marks them.
@@ -84,13 +84,17 @@ impl Planning {
 
     /// How many rows a call returns.
     pub fn rows(self, call: Ptr) -> f64 {
-        // SAFETY: valid planner state and expression. Without a root, no statistics are sought for its variables.
-        unsafe {
-            pg_sys::expression_returns_set_rows(
-                if call.has_columns() { std::ptr::null_mut() } else { self.root.raw() },
-                call.raw(),
-            )
+        // The root has no tables to look a column up in, so whatever comes from one becomes an unknown parameter.
+        fn detached(node: Ptr) -> Ptr {
+            match node.tag() {
+                NodeTag::T_Var | NodeTag::T_SubLink | NodeTag::T_Aggref | NodeTag::T_GroupingFunc => {
+                    exec_param(0, node.ty())
+                }
+                _ => node.map_children(detached),
+            }
         }
+        // SAFETY: valid planner state, and an expression without columns.
+        unsafe { pg_sys::expression_returns_set_rows(self.root.raw(), detached(call).raw()) }
     }
 
     /// Adds an entry to the plan's range table, stripped of what the executor does not read. The executor checks
