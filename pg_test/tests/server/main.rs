@@ -4,6 +4,7 @@ mod concurrency;
 mod differential;
 mod explain;
 mod faults;
+mod hashing;
 mod invalidation;
 mod kernels;
 mod large_queries;
