@@ -67,3 +67,14 @@ fn processes_that_come_late_or_never_change_no_answer() {
         }
     }
 }
+
+#[test]
+fn spilling_keeps_the_order_of_a_groups_rows() {
+    let mut database = Database::create();
+    database.run(&SERIAL.settings());
+    database.run("set work_mem = '64kB'; set enable_sort = off");
+    let query = "select count(*) from (select id % 9000 as key, array_agg(id) as ids from generate_series(0, 26999) id group by 1) g
+                 where ids = array[key, key + 9000, key + 18000]";
+    assert!(database.analyze(query).contains("Disk Usage"));
+    assert_eq!(database.value(query), "9000");
+}
