@@ -6,9 +6,18 @@ use crate::optimizer::ir::{ColSet, Expr};
 /// How many values a join key can take, of which each side holds some. `keys` has both sides of each of its columns.
 /// `unique_pool` is the size of a table in which those columns are unique.
 pub fn key_domain(keys: &[[Spread; 2]], unique_pool: Option<f64>) -> f64 {
-    let spans = keys.iter().map(|[left, right]| left.span.max(right.span));
-    let pool = unique_pool.unwrap_or_else(|| keys.iter().flatten().map(|spread| spread.pool).fold(1.0, f64::max));
-    spans.clone().product::<f64>().min(pool).max(spans.fold(1.0, f64::max))
+    let span = |[left, right]: &[Spread; 2]| left.span.max(right.span);
+    let tables = |[left, right]: &[Spread; 2]| (left.pool, right.pool);
+    // Columns that join the same two tables can have no more combinations than those have rows.
+    let of_pair = |(first, key): (usize, &[Spread; 2])| {
+        if keys[..first].iter().any(|earlier| tables(earlier) == tables(key)) {
+            return 1.0;
+        }
+        let spans = keys.iter().filter(|other| tables(other) == tables(key)).map(span);
+        let pool = unique_pool.unwrap_or(key[0].pool.max(key[1].pool));
+        spans.clone().product::<f64>().min(pool).max(spans.fold(1.0, f64::max))
+    };
+    keys.iter().enumerate().map(of_pair).product()
 }
 
 /// Seen from the left side.

@@ -73,6 +73,7 @@ impl Surveyor {
                 pruning.filter_map(|c| Some((c, context.catalog.selects(&scan.request(columns), c)?))).collect();
             scan.visited = partition_share(&pruning, 1.0, 0.0).max(1.0 / scan.known.survey.leaves.len().max(1) as f64);
         }
+        estimate.rows = clamp_rows(estimate.rows.min(scan.known.filtered.rows * scan.visited));
         (scan, estimate)
     }
 }

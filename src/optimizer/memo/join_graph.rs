@@ -38,6 +38,13 @@ struct Class {
     vertices: Set,
 }
 
+impl Class {
+    fn narrowest(&self, within: Set) -> &Member {
+        let members = self.members.iter().filter(|member| within >> member.vertex & 1 == 1);
+        members.min_by(|a, b| a.spread.span.total_cmp(&b.spread.span)).expect("the class reaches the set")
+    }
+}
+
 struct Member {
     vertex: usize,
     expr: Expr,
@@ -261,26 +268,25 @@ impl JoinGraph {
         for at in members(set) {
             let vertex = &self.vertices[at];
             rows *= vertex.attachment.as_ref().map_or(memo[vertex.group].estimate.rows, |attachment| attachment.factor);
-            let earlier = set & ((1 << at) - 1);
-            let shared =
-                vertex.classes.iter().map(|class| &self.classes[*class]).filter(|class| class.vertices & earlier != 0);
-            let narrowest = |class: &'_ Class, within: Set| {
-                let candidates =
-                    class.members.iter().enumerate().filter(|(_, member)| within >> member.vertex & 1 == 1);
-                candidates
-                    .min_by(|a, b| a.1.spread.span.total_cmp(&b.1.spread.span))
-                    .expect("the class reaches the set")
-                    .0
-            };
-            let pairs: SmallVec<[[&Member; 2]; 2]> =
-                shared.map(|class| [1 << at, earlier].map(|side| &class.members[narrowest(class, side)])).collect();
-            let keys: SmallVec<[[Spread; 2]; 2]> = pairs.iter().map(|pair| pair.map(|member| member.spread)).collect();
-            let not_null = keys.iter().flatten().map(|spread| 1.0 - spread.null_share).fold(1.0, f64::min);
-            rows *= not_null / key_domain(&keys, self.unique_pool(memo, &pairs));
+            rows *= self.key_selectivity(memo, at, set & ((1 << at) - 1));
             rows = rows.min(f64::MAX.sqrt());
         }
         let applied = self.predicates.iter().filter(|predicate| predicate.vertices & !set == 0);
         clamp_rows(rows * applied.map(|predicate| predicate.selectivity).product::<f64>())
+    }
+
+    /// Of the equalities between one vertex and the `earlier` ones.
+    fn key_selectivity(&self, memo: &Memo, at: usize, earlier: Set) -> f64 {
+        let classes = self.vertices[at].classes.iter().map(|class| &self.classes[*class]);
+        let shared: SmallVec<[&Class; 2]> = classes.filter(|class| class.vertices & earlier != 0).collect();
+        // A key of several columns shows between two vertices that have them all.
+        let partners = shared.iter().fold(earlier, |partners, class| partners & class.vertices);
+        let partner = if shared.len() > 1 && partners != 0 { partners & partners.wrapping_neg() } else { earlier };
+        let pairs: SmallVec<[[&Member; 2]; 2]> = shared.iter().map(|class| [class.narrowest(1 << at), class.narrowest(partner)]).collect();
+        let spreads = |(class, [own, other]): (&&Class, &[&Member; 2])| [own.spread, Spread { span: class.narrowest(earlier).spread.span, ..other.spread }];
+        let keys: SmallVec<[[Spread; 2]; 2]> = shared.iter().zip(&pairs).map(spreads).collect();
+        let not_null = keys.iter().flatten().map(|spread| 1.0 - spread.null_share).fold(1.0, f64::min);
+        not_null / key_domain(&keys, self.unique_pool(memo, &pairs).filter(|_| partner.is_power_of_two()))
     }
 
     /// The size of the largest table that a key of several columns is unique in.

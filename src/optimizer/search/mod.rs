@@ -190,8 +190,9 @@ impl Search<'_> {
     }
 
     fn with_setup(&self, cost: Cost, candidate: &Candidate) -> Cost {
-        let is_node = !matches!(candidate.op, Physical::Plain(_) | Physical::Filter(..));
-        if is_node { cost.plus_setup(self.rates.node_setup(candidate.engine)) } else { cost }
+        // Staying in batches costs nothing, and is far safer than rows if the estimate is too low.
+        let starts_batches = !candidate.inputs.iter().any(|input| input.batched);
+        if starts_batches { cost.plus_setup(self.rates.node_setup(candidate.engine)) } else { cost }
     }
 
     /// In one process.

@@ -6,6 +6,7 @@ use super::new_root;
 use crate::optimizer::ir::SortKey;
 use crate::postgres::expr::{junction, made, target_list};
 use crate::postgres::node::{Ptr, list_of, nodes};
+use crate::postgres::relation::Class;
 use crate::postgres::{list, lookup};
 
 /// A query on one table, whose `Var`s are of range table entry 1.
@@ -20,6 +21,8 @@ impl SingleTable {
     ) -> Self {
         let mut entry = entry.shallow_copy();
         (entry.securityQuals, entry.lateral, entry.perminfoindex) = (std::ptr::null_mut(), false, 1);
+        // Statistics that include heirs are kept apart, and only a parent has them.
+        entry.inh &= Class::of(entry.relid).is_some_and(|class| class.has_children);
         if let Some(leaf) = leaf {
             (entry.relid, entry.relkind, entry.inh) = (leaf, pg_sys::RELKIND_RELATION as _, false);
         }
