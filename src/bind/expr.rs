@@ -6,7 +6,7 @@ use pgrx::pg_sys::{
 use std::rc::Rc;
 
 use super::templates::hole;
-use super::{Binder, Bound};
+use super::{Binder, Bound, Unsupported};
 use crate::optimizer::ir::{ColId, Expr, Facts, Subquery, SubqueryCall, SubqueryKind, Type, Volatility};
 use crate::postgres::node::{Ptr, list_of};
 use crate::postgres::{expr, list};
@@ -27,7 +27,8 @@ impl Binder<'_> {
     fn folded(&mut self, node: Ptr) -> Bound<Expr> {
         if let Some(var) = node.cast::<Var>() {
             let level = &self.levels[self.levels.len() - 1 - var.varlevelsup as usize];
-            return Ok(Expr::Column(level.columns[&(var.varno, var.varattno)]));
+            let column = level.columns.get(&(var.varno, var.varattno));
+            return column.copied().map(Expr::Column).ok_or(Unsupported::ForwardReference);
         }
         if let Some(constant) = node.cast() {
             return Ok(self.database.templates.constant(constant));

@@ -38,6 +38,10 @@ pub enum Unsupported {
     VaryingSample,
     #[error("a recursive query reads its previous round more than once")]
     RepeatedWorkTable,
+    #[error("a recursive UNION has a column that cannot be hashed")]
+    UnhashableRecursion,
+    #[error("an item of FROM refers to a later one, as a rule's action may")]
+    ForwardReference,
     #[error("the query is nested too deeply")]
     TooDeep,
 }

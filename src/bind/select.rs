@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use hashbrown::HashMap;
-use pgrx::pg_sys::{self, Query, RTEKind, SortGroupClause, WindowClause};
+use pgrx::pg_sys::{self, Query, RTEKind, SortGroupClause, TargetEntry, WindowClause};
 
 use super::{Binder, Bound};
 use crate::optimizer::ir::{
@@ -46,10 +46,7 @@ impl Binder<'_> {
                 self.group_by(query, rel)?
             }
         };
-        let values = query
-            .targets()
-            .map(|target| self.value(target.value().expect("a target has a value")))
-            .collect::<Bound<_>>()?;
+        let values = query.targets().map(|target| self.target(target, grouping.as_ref())).collect::<Bound<_>>()?;
         let positions =
             query.targets().enumerate().map(|(position, target)| (target.ressortgroupref, position)).collect();
         let mut targets = Targets { rel, values, positions };
@@ -61,6 +58,15 @@ impl Binder<'_> {
         }
         self.windows(query, &mut targets)?;
         self.finish(query, targets)
+    }
+
+    /// Grouping sets may hold one expression as two keys, and then only the target's reference tells which it is.
+    fn target(&mut self, target: Ptr<TargetEntry>, grouping: Option<&Aggregate>) -> Bound<Expr> {
+        let position = self.level().keys.iter().position(|(reference, _)| *reference == target.ressortgroupref);
+        match grouping.filter(|aggregate| aggregate.sets.is_some()).zip(position) {
+            Some((aggregate, position)) => Ok(Expr::Column(aggregate.keys[position].output)),
+            None => self.value(target.value().expect("a target has a value")),
+        }
     }
 
     /// Computes the grouping keys, and returns an aggregate without its calls if the query has one.

@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{self, SetOperation, SetOperationStmt};
 
 use super::select::group_key;
-use super::{Binder, Bound};
+use super::{Binder, Bound, Unsupported};
 use crate::optimizer::Builtin;
 use crate::optimizer::ir::{Aggregate, ColId, Expr, GroupKey, Op, Rel, Tree, Type, Union};
 use crate::postgres::expr;
@@ -30,6 +30,9 @@ impl Binder<'_> {
 
     pub(super) fn recursion(&mut self, operation: Ptr<SetOperationStmt>, id: usize, columns: Vec<ColId>) -> Bound<Rel> {
         let keys = keys(operation, &columns);
+        if keys.iter().any(|key| !key.hashable) {
+            return Err(Unsupported::UnhashableRecursion);
+        }
         let (union, inputs) = self.branches(operation, columns, false)?;
         Ok(Rel { op: Op::Recursion(id, union, keys), inputs })
     }

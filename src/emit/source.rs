@@ -1,6 +1,6 @@
 //! The leaves of a plan that are no tables.
 
-use pgrx::pg_sys::{self, RTEKind};
+use pgrx::pg_sys::{self, NodeTag, RTEKind};
 
 use super::frame::{Frame, Input};
 use super::{Emitter, Node, Want};
@@ -103,7 +103,10 @@ impl Emitter<'_> {
                     .into_iter()
                     .flat_map(|list| list.items())
                     .filter_map(Ptr::cast::<pg_sys::RangeTblFunction>);
-                functions.for_each(|mut function| function.funcparams = expr::bitmap(frame.params.iter().copied()));
+                let may_change = |part: Ptr| matches!(part.tag(), NodeTag::T_Param | NodeTag::T_SubPlan);
+                for mut function in functions.filter(|function| function.node().contains(&may_change)) {
+                    function.funcparams = expr::bitmap(frame.params.iter().copied());
+                }
                 scan!(FunctionScan, functions = call.raw(), funcordinality = bound.entry.funcordinality)
             }
             RTEKind::RTE_VALUES => scan!(ValuesScan, values_lists = call.raw()),

@@ -117,9 +117,10 @@ pub fn whole_row(entry: Ptr<pg_sys::RangeTblEntry>, varno: i32, ty: Oid) -> Ptr 
     let (names, columns) = expand(entry, varno, ty != pg_sys::RECORDOID);
     let mut row = Ptr::<pg_sys::RowExpr>::make();
     (row.args, row.row_typeid, row.row_format, row.location) =
-        (list_of(columns), ty, CoercionForm::COERCE_IMPLICIT_CAST, -1);
+        (list_of(columns), super::lookup::base_type(ty), CoercionForm::COERCE_IMPLICIT_CAST, -1);
     row.colnames = if ty == pg_sys::RECORDOID { names } else { std::ptr::null_mut() };
-    row.node()
+    // A function may return a domain over a composite type.
+    row.node().relabeled(Type { oid: ty.into(), typmod: -1, collation: 0 })
 }
 
 fn expand(
@@ -235,20 +236,17 @@ impl Ptr<Node> {
     /// This expression with the type and collation of a set operation's column.
     pub fn coerced(self, ty: Type) -> Ptr {
         // SAFETY: a valid expression, which the parser has already found coercible.
-        unsafe {
-            let typed =
-                made(pg_sys::coerce_to_common_type(std::ptr::null_mut(), self.raw(), ty.oid.into(), c"UNION".as_ptr()));
-            let form = CoercionForm::COERCE_IMPLICIT_CAST;
-            made(pg_sys::applyRelabelType(
-                typed.raw(),
-                ty.oid.into(),
-                typed.result_typmod(),
-                ty.collation.into(),
-                form,
-                -1,
-                false,
-            ))
-        }
+        let typed = unsafe {
+            made(pg_sys::coerce_to_common_type(std::ptr::null_mut(), self.raw(), ty.oid.into(), c"UNION".as_ptr()))
+        };
+        typed.relabeled(Type { typmod: typed.result_typmod(), ..ty })
+    }
+
+    /// This expression as a value of a type with the same representation.
+    fn relabeled(self, ty: Type) -> Ptr {
+        let (oid, collation, form) = (ty.oid.into(), ty.collation.into(), CoercionForm::COERCE_IMPLICIT_CAST);
+        // SAFETY: a valid expression.
+        unsafe { made(pg_sys::applyRelabelType(self.raw(), oid, ty.typmod, collation, form, -1, false)) }
     }
 
     /// A copy as it would be written so many query levels further out.

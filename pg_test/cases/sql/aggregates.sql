@@ -34,6 +34,7 @@ select genre, weight, count(*), grouping(genre, weight) from book group by rollu
 select branch_id, age / 20, sum(id) from member group by cube (branch_id, age / 20);
 select genre, count(distinct price) from book group by grouping sets ((genre), (genre), (), ());
 select genre, weight, count(*) from book group by distinct rollup (genre), rollup (genre, weight);
+select id as kept, id as rolled from branch group by kept, rollup (rolled);
 select id, count(*) from nothing group by rollup (id);
 select genre, count(*) from book group by rollup (genre) having genre is null;
 select * from (select genre, weight, count(*) from book group by cube (1, 2)) g where genre = 'crime' or weight is null;

@@ -38,3 +38,5 @@ select id, (with recursive up as (select m.mentor_id as id union all select t.me
 create table log (id int);
 --! fallback changes data
 with added as (insert into log values (1) returning id) select * from added join branch using (id);
+--! error 0A000
+with recursive n (bits) as (select varbit '1' union select bits from n) table n;

@@ -61,3 +61,10 @@ create table blank ();
 insert into blank default values;
 select 1 from blank b, lateral (values (b.*), (b.*)) v;
 select id, array(select t + 1 from unnest(k.tags) t) from book k;
+create domain known_branch as branch check ((value).id > 0);
+create function first_branch() returns known_branch language plpgsql as $$ begin return (1, 'x', null, null)::branch; end $$;
+select f, pg_typeof(f), f is null from first_branch() f;
+
+-- Of several functions in one item, only those whose arguments change are called again.
+create function draw() returns setof float8 language plpgsql as $$ begin return next random(); end $$;
+select count(distinct r) from branch b, rows from (draw(), generate_series(b.id, b.id)) f (r, g);

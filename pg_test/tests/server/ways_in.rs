@@ -145,3 +145,10 @@ fn other_writes_are_left_to_postgresql() {
         assert!(!database.plan(statement).is_ours(), "{statement}");
     }
 }
+
+#[test]
+fn the_action_of_a_rule() {
+    let mut database = library();
+    database.run("create rule show as on update to branch do also values (old.city), (new.city)");
+    database.assert_script_same("begin; update branch set city = 'moved' where id = 1; rollback");
+}

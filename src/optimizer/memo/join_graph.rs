@@ -282,8 +282,11 @@ impl JoinGraph {
         // A key of several columns shows between two vertices that have them all.
         let partners = shared.iter().fold(earlier, |partners, class| partners & class.vertices);
         let partner = if shared.len() > 1 && partners != 0 { partners & partners.wrapping_neg() } else { earlier };
-        let pairs: SmallVec<[[&Member; 2]; 2]> = shared.iter().map(|class| [class.narrowest(1 << at), class.narrowest(partner)]).collect();
-        let spreads = |(class, [own, other]): (&&Class, &[&Member; 2])| [own.spread, Spread { span: class.narrowest(earlier).spread.span, ..other.spread }];
+        let pairs: SmallVec<[[&Member; 2]; 2]> =
+            shared.iter().map(|class| [class.narrowest(1 << at), class.narrowest(partner)]).collect();
+        let spreads = |(class, [own, other]): (&&Class, &[&Member; 2])| {
+            [own.spread, Spread { span: class.narrowest(earlier).spread.span, ..other.spread }]
+        };
         let keys: SmallVec<[[Spread; 2]; 2]> = shared.iter().zip(&pairs).map(spreads).collect();
         let not_null = keys.iter().flatten().map(|spread| 1.0 - spread.null_share).fold(1.0, f64::min);
         not_null / key_domain(&keys, self.unique_pool(memo, &pairs).filter(|_| partner.is_power_of_two()))

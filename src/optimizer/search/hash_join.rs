@@ -181,7 +181,8 @@ impl Search<'_> {
             if engine == Engine::Batches { probe.rows * leaves.partitions * rates.tuples(0.02) } else { 0.0 };
         let work = rates.handover(probe, engine) * leaves.rows
             + probed * rates.probe(engine, join.keys.len(), table_bytes)
-            + pairs * (rates.output(engine, if join.residual.is_empty() { 0.0 } else { 60.0 })
+            + pairs
+                * (rates.output(engine, if join.residual.is_empty() { 0.0 } else { 60.0 })
                     + self.price(join.residual.iter().chain(&join.above).map(|term| &term.expr), engine))
             + self.rows(contest.group, contest.request) * rates.output(engine, self.memo[contest.group].width)
             + rates.spill(table_bytes + probed * probe.width, table_bytes, settings.hash_mem);
