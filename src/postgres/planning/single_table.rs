@@ -13,7 +13,7 @@ use crate::postgres::{list, lookup};
 pub struct SingleTable(Ptr<Query>);
 
 impl SingleTable {
-    /// The table, or `leaf` of it, on behalf of the user in `permission`. Privileges are checked elsewhere.
+    /// The table, or `leaf` of it, on behalf of the user in `permission`.
     pub fn new(
         entry: Ptr<RangeTblEntry>,
         permission: Option<Ptr<pg_sys::RTEPermissionInfo>>,
@@ -26,9 +26,8 @@ impl SingleTable {
         if let Some(leaf) = leaf {
             (entry.relid, entry.relkind, entry.inh) = (leaf, pg_sys::RELKIND_RELATION as _, false);
         }
-        let mut own = Ptr::<pg_sys::RTEPermissionInfo>::make();
-        (own.relid, own.inh, own.checkAsUser) =
-            (entry.relid, entry.inh, permission.map_or(Oid::INVALID, |it| it.checkAsUser));
+        let mut own = permission.map_or_else(Ptr::make, Ptr::shallow_copy);
+        (own.relid, own.inh) = (entry.relid, entry.inh);
         let (mut reference, mut from) = (Ptr::<pg_sys::RangeTblRef>::make(), Ptr::<pg_sys::FromExpr>::make());
         reference.rtindex = 1;
         from.fromlist = list_of([reference]);
