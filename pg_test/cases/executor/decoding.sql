@@ -21,7 +21,7 @@ end $$;
 
 select * from mixed;
 select c139, c128, c127, c65, c64, c63, c9, c1 from mixed;
-select c2, c63, c70 from mixed where c133 > 5 and c4 < -100 and c64 is not null and c3 <> '';
+select c2, c63, c70 from mixed where c132 < -5 and c4 < -100 and c64 is not null and c3 <> '';
 select c6, sum(c15), sum(c66), sum(c125), count(c129) from mixed group by 1;
 select ctid, xmax, tableoid::regclass, c19 from mixed where c2 % 7 = 0 and c121 > 100;
 select m, m.c2, m from mixed m where c2 = 333;

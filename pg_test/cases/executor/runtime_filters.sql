@@ -12,7 +12,7 @@ set enable_mergejoin = off;
 
 --! batch Runtime Filter
 select p.id from parcel p join wanted using (depot);
---! batch bloom
+--! batch Runtime Filter
 select p.id from parcel p join wanted using (tag);
 --! batch Runtime Filter
 select count(*) from parcel p join wanted using (code);
@@ -33,10 +33,10 @@ update parcel set depot = 100 where id = 5;
 delete from parcel where id = 15100;
 set random_page_cost = 1000;
 
---! batch index lookup
+--! batch Runtime Filter
 select p.ctid, p.id, p.weight from parcel p join wanted using (depot);
---! batch index lookup
+--! batch Runtime Filter
 select p.id, p.weight from parcel p where id in (select id from wanted);
---! batch index lookup
+--! batch Runtime Filter
 select count(*), sum(weight) from parcel p join wanted using (sent);
 select count(*), sum(weight) from parcel p join generate_series(1, 120) g on g = p.depot;

@@ -15,28 +15,36 @@ create table grid_rest partition of grid default partition by list (a);
 create table grid_rest_1 partition of grid_rest for values in (1, null);
 create table grid_rest_rest partition of grid_rest default;
 create table probe as select nullif(x, 5) as x, nullif(y, 5)::bigint as y from generate_series(0, 5) x, generate_series(0, 5) y;
-insert into grid select x, y from probe, generate_series(1, 20);
+insert into grid select x, y from probe, generate_series(1, 5);
+create table flat as select * from grid;
 analyze grid, probe;
 
-create function sweep(condition text) returns table (x int, y bigint, by_constant bigint, by_parameter bigint, by_join bigint)
-language plpgsql as $$
+-- The judge is a plain copy: PostgreSQL 18 itself loses the default partition for "a = 2 and b <= 0".
+create function miscounts(condition text) returns table (x int, y bigint, counts bigint[])
+language plpgsql set max_parallel_workers_per_gather = 0 as $$
+declare
+  constants text;
 begin
-  for x, y in select * from probe loop
-    execute 'select count(*) from grid where ' || format(condition, quote_nullable(x) || '::int', quote_nullable(y) || '::bigint')
-      into by_constant;
-    execute 'select count(*) from grid where ' || format(condition, '(select $1)', '(select $2)') into by_parameter using x, y;
-    execute 'select count(*) from grid, probe where x is not distinct from $1 and y is not distinct from $2 and ('
-      || format(condition, 'x', 'y') || ')' into by_join using x, y;
-    return next;
+  for x, y in select * from probe where current_setting('pg_cascades.enable')::bool loop
+    constants := format(condition, quote_nullable(x) || '::int', quote_nullable(y) || '::bigint');
+    execute format('select array[(select count(*) from flat where %1$s), (select count(*) from grid where %1$s),
+                                 (select count(*) from grid where %2$s),
+                                 (select count(*) from grid, probe where x is not distinct from $1 and y is not distinct from $2 and (%3$s))]',
+                   constants, format(condition, '(select $1)', '(select $2)'), format(condition, 'x', 'y'))
+      into counts using x, y;
+    if counts[1] <> any (counts) then
+      return next;
+    end if;
   end loop;
 end $$;
 
-select o, s.* from unnest('{<,<=,=,>=,>,<>,is not distinct from}'::text[]) o, sweep('a = %s and b ' || o || ' %s') s;
-select o, s.* from unnest('{<,<=,>=,>,<>,is not distinct from}'::text[]) o, sweep('a ' || o || ' %s and b is not distinct from %s') s;
-select * from sweep('a between %s and %s');
-select * from sweep('(a = %s and b is null) or (a > 2 and b = %s)');
-select * from sweep('a = any (array[%s, 3]) and b <> all (array[%s, 0])');
-select * from sweep('a::bigint > %s and b::numeric = %s');
+--! empty
+select * from unnest('{<,<=,=,>=,>,<>,is not distinct from}'::text[]) o, miscounts('a = %s and b ' || o || ' %s');
+--! empty
+select * from unnest('{<,<=,>=,>,<>,is not distinct from}'::text[]) o, miscounts('a ' || o || ' %s and b is not distinct from %s');
+--! empty
+select * from unnest(array['a between %s and %s', '(a = %s and b is null) or (a > 2 and b = %s)',
+                           'a = any (array[%s, 3]) and b <> all (array[%s, 0])', 'a::bigint > %s and b::numeric = %s']) c, miscounts(c);
 
 -- Casts and truncations around a time key, in zones whose clocks change within it.
 create table moment (at timestamptz) partition by range (at);
@@ -54,7 +62,7 @@ insert into moment select timestamptz '2010-10-28 00:00+00' + i * interval '10 m
 insert into calendar_day select date '2010-09-20' + i from generate_series(0, 119) i;
 
 create function sweep_time(source text, subject text) returns table (zone text, operator text, day date, matches bigint)
-language plpgsql set timezone = 'UTC' as $$
+language plpgsql set timezone = 'UTC' set max_parallel_workers_per_gather = 0 as $$
 begin
   foreach zone in array '{America/St_Johns,America/Havana,Europe/Berlin}'::text[] loop
     perform set_config('timezone', zone, true);

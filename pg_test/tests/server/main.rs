@@ -9,6 +9,7 @@ mod invalidation;
 mod kernels;
 mod large_queries;
 mod loading;
+mod scans;
 mod settings;
 mod ways_in;
 
