@@ -17,4 +17,5 @@ pub extern "C-unwind" fn _PG_init() {
     planner::install();
     executor::register();
     postgres::error::install();
+    postgres::heap::hints::install();
 }

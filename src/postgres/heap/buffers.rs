@@ -13,6 +13,7 @@ use pgrx::pg_sys::{
     ReadStream, RelFileLocator,
 };
 
+use super::hints::Hints;
 use super::index::Locations;
 use super::table::Table;
 use crate::postgres::node::Ptr;
@@ -24,9 +25,6 @@ unsafe extern "C-unwind" {
     fn ReadRecentBuffer(file: RelFileLocator, fork: ForkNumber::Type, block: BlockNumber, buffer: Buffer) -> bool;
     pub(super) fn BufferGetBlockNumber(buffer: Buffer) -> BlockNumber;
 }
-
-/// Pinning a guessed buffer does not raise its usage count, so a buffer below this one is pinned the usual way.
-const WELL_USED: u32 = 2;
 
 /// Hands out one table's blocks to the processes that share its scan.
 pub struct BlockCursor {
@@ -69,13 +67,13 @@ pub struct Extent {
 
 /// The blocks that this process is yet to pin.
 struct Blocks {
-    file: RelFileLocator,
+    hints: Hints,
     extent: Extent,
     claimed: Range<u32>,
     /// Among the extent's locations.
     position: usize,
-    /// The shared buffer last pinned, less its block number.
-    displacement: Option<i64>,
+    /// Whether the stream must take the next block, whatever its hint.
+    misled: bool,
 }
 
 impl Blocks {
@@ -92,29 +90,14 @@ impl Blocks {
             self.claimed = Some(self.extent.shared?.claim(self.extent.size)).filter(|claimed| !claimed.is_empty())?;
         }
     }
-
-    /// Blocks that were read in order tend to lie in consecutive buffers. Looking there first spares the search of
-    /// the buffer table, whose cache misses cost as much as a third of the scan.
-    #[inline]
-    fn guess(&self, block: BlockNumber) -> Option<Buffer> {
-        let buffer = self.displacement? + i64::from(block);
-        // SAFETY: a descriptor that exists, read without its lock. What it shows is only a hint.
-        let (tag, state) = unsafe {
-            let index = usize::try_from(buffer - 1).ok().filter(|&index| index < pg_sys::NBuffers as usize)?;
-            let descriptor = &raw const (*pg_sys::BufferDescriptors.add(index)).bufferdesc;
-            ((&raw const (*descriptor).tag).read_volatile(), (&raw const (*descriptor).state.value).read_volatile())
-        };
-        let holds_block = (tag.relNumber, tag.blockNum) == (self.file.relNumber, block);
-        let usage = (state & pg_sys::BUF_USAGECOUNT_MASK) >> pg_sys::BUF_USAGECOUNT_SHIFT;
-        (holds_block && usage >= WELL_USED).then_some(buffer as Buffer)
-    }
 }
 
-/// Ends the stream early where guessing can take over. It neither panics nor calls PostgreSQL, so it needs no guard.
+/// Ends the stream early where hints can take over. It neither panics nor calls PostgreSQL, so it needs no guard.
 unsafe extern "C-unwind" fn next_block(_: *mut ReadStream, blocks: *mut c_void, _: *mut c_void) -> BlockNumber {
     // SAFETY: the `Blocks` of the stream's owner, which outlive the stream.
     let blocks = unsafe { &mut *blocks.cast::<Blocks>() };
-    let block = blocks.peek().filter(|&block| blocks.guess(block).is_none());
+    let block =
+        blocks.peek().filter(|&block| std::mem::take(&mut blocks.misled) || blocks.hints.guess(block).is_none());
     block.and_then(|_| blocks.claimed.next()).unwrap_or(BlockNumber::MAX)
 }
 
@@ -146,11 +129,11 @@ impl Buffers {
             let strategy =
                 if large { pg_sys::GetAccessStrategy(BufferAccessStrategyType::BAS_BULKREAD) } else { null_mut() };
             let blocks = Rc::new(UnsafeCell::new(Blocks {
-                file: table.0.rd_locator,
+                hints: Hints::new(table.0.rd_locator),
                 extent,
                 claimed,
                 position: 0,
-                displacement: None,
+                misled: false,
             }));
             let flags = (pg_sys::READ_STREAM_SEQUENTIAL | pg_sys::READ_STREAM_USE_BATCHING) as c_int;
             let (relation, fork) = (table.0.raw(), ForkNumber::MAIN_FORKNUM);
@@ -163,7 +146,7 @@ impl Buffers {
                 blocks.get().cast(),
                 0,
             );
-            Self { table, blocks, stream, strategy, streaming: true, guessed: 0 }
+            Self { table, blocks, stream, strategy, streaming: false, guessed: 0 }
         }
     }
 
@@ -179,32 +162,37 @@ impl Buffers {
                 if self.streaming {
                     let buffer = read_stream_next_buffer(self.stream, null_mut());
                     if buffer != 0 {
-                        // Local buffers have negative numbers.
-                        let displacement = || i64::from(buffer) - i64::from(BufferGetBlockNumber(buffer));
-                        (*self.blocks.get()).displacement = (buffer > 0).then(displacement);
+                        (*self.blocks.get()).hints.remember(BufferGetBlockNumber(buffer), buffer);
                         return Some(buffer);
                     }
                     self.streaming = false;
                 }
                 let blocks = &mut *self.blocks.get();
                 let block = blocks.peek()?;
-                if let Some(buffer) = blocks.guess(block)
-                    && ReadRecentBuffer(blocks.file, ForkNumber::MAIN_FORKNUM, block, buffer)
+                if let Some(buffer) = blocks.hints.guess(block)
+                    && ReadRecentBuffer(blocks.hints.file, ForkNumber::MAIN_FORKNUM, block, buffer)
                 {
                     blocks.claimed.start += 1;
                     self.guessed += 1;
                     return Some(buffer);
                 }
-                blocks.displacement = None;
+                blocks.misled = true;
                 read_stream_reset(self.stream);
                 self.streaming = true;
             }
         }
     }
 
-    /// Whether the buffer last pinned was guessed, and so is a shared one.
-    pub fn is_guessing(&self) -> bool {
-        !self.streaming
+    /// Tells of the shared buffers that seem to hold some of the next blocks.
+    #[inline]
+    pub fn foresee(&self, count: usize, mut found: impl FnMut(Buffer)) {
+        // SAFETY: the stream is not running.
+        let blocks = unsafe { &*self.blocks.get() };
+        let look = |block| blocks.hints.guess(block).map_or((), &mut found);
+        match &blocks.extent.only {
+            Some(only) => only.blocks(blocks.position).take(count).for_each(look),
+            None => blocks.claimed.clone().take(count).for_each(look),
+        }
     }
 
     /// Counts guessed buffers as the hits that they were.

@@ -1,6 +1,7 @@
 //! Reads heap tables a few pages at a time, and their tuples a column at a time.
 
 mod buffers;
+pub mod hints;
 mod index;
 mod numeric;
 mod pages;

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::buffers::{BufferGetBlockNumber, Buffers, Extent};
 use super::index::Locations;
-use super::prefetch::{CACHE_LINE, Upcoming, map_in, prefetch};
+use super::prefetch::{CACHE_LINE, PAGE_BYTES, map_in, prefetch};
 use super::table::Table;
 use super::tuples::Tuples;
 use crate::batch::BATCH_ROWS;
@@ -35,8 +35,6 @@ unsafe extern "C-unwind" {
     );
     fn PredicateLockRelation(table: Relation, snapshot: Snapshot);
 }
-
-const PAGE_BYTES: usize = pg_sys::BLCKSZ as usize;
 
 /// How much of a page its reader will look at.
 #[derive(Clone, Copy, PartialEq)]
@@ -104,15 +102,27 @@ impl PageReader {
                 }
             });
         }
-        if let Some(ahead) = self.ahead.filter(|_| self.buffers.is_guessing() && self.only.is_none()) {
-            // SAFETY: the buffers after a shared one, as far as the pool goes.
-            unsafe {
-                let pages = self.pinned.len().saturating_sub(1).min((pg_sys::NBuffers - ahead) as usize);
-                tuples.upcoming = Upcoming::new(page_of(ahead).add(PAGE_BYTES), pages * PAGE_BYTES);
-            }
-        }
+        self.look_ahead(
+            if self.reach == Reach::Tuples { self.pinned.len() } else { pages },
+            &mut tuples.upcoming.pages,
+        );
         self.table.count(|counts| counts.tuples_returned += tuples.len() as i64);
         self.buffers.report();
+    }
+
+    /// Touches the descriptors and starts of the next pages together, so that their cache misses overlap, and lists
+    /// those that are worth fetching whole.
+    fn look_ahead(&self, count: usize, whole: &mut Vec<*const u8>) {
+        whole.clear();
+        // SAFETY: a shared buffer can be read whatever it holds.
+        self.buffers.foresee(count, |buffer| whole.push(unsafe { page_of(buffer) }));
+        let bytes = if self.reach == Reach::Tuples { PAGE_BYTES } else { 1 };
+        // SAFETY: as above.
+        whole.iter().for_each(|&page| unsafe { map_in(page, bytes) });
+        whole.reverse();
+        if self.only.is_some() {
+            whole.clear();
+        }
     }
 
     /// # Safety

@@ -1,5 +1,6 @@
 //! Asks for memory before it is needed.
 
+pub(super) const PAGE_BYTES: usize = pgrx::pg_sys::BLCKSZ as usize;
 pub(super) const CACHE_LINE: usize = 64;
 
 #[inline(always)]
@@ -27,46 +28,45 @@ pub(super) unsafe fn map_in(start: *const u8, bytes: usize) {
     }
 }
 
-/// Where the next pages probably are. Loops that decode the present ones ask for a line of it with each tuple, so
+/// The pages that probably come next. Loops that decode the present ones ask for a line of those with each tuple, so
 /// that the processor and the memory work at the same time.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct Upcoming {
-    start: usize,
-    end: usize,
+    /// They are mapped in. The last is wanted first.
+    pub pages: Vec<*const u8>,
 }
 
 impl Upcoming {
-    /// # Safety
-    /// The bytes can be read.
-    pub unsafe fn new(start: *const u8, bytes: usize) -> Self {
-        // SAFETY: passed on to the caller.
-        unsafe { map_in(start, bytes) };
-        Self { start: start as usize, end: start as usize + bytes }
-    }
-
-    /// The part for a loop of so many steps to ask for. Once nothing is left, it asks for a line that it has.
-    #[inline]
-    pub fn share(&mut self, steps: usize) -> Share {
-        let (next, bytes) = (self.start, (self.end - self.start).min(steps * CACHE_LINE));
-        self.start += bytes;
-        if bytes == 0 {
-            Share { next: &raw const *self as usize, step: 0 }
-        } else {
-            Share { next, step: bytes / steps }
+    /// Calls `work` for each item, with its position.
+    #[inline(always)]
+    pub fn along<T>(&mut self, items: &mut [T], mut work: impl FnMut(usize, &mut T)) {
+        const PAGE_LINES: usize = PAGE_BYTES / CACHE_LINE;
+        let mut position = 0;
+        for chunk in items.chunks_mut(PAGE_LINES) {
+            // Once nothing is left, it asks for a line that it has.
+            let (mut line, step) = self.pages.pop().map_or((chunk.as_ptr().cast(), 0), |page| (page, CACHE_LINE));
+            for item in chunk {
+                prefetch(line, 1);
+                work(position, item);
+                (line, position) = (line.wrapping_add(step), position + 1);
+            }
         }
     }
-}
 
-#[derive(Clone, Copy)]
-pub(super) struct Share {
-    next: usize,
-    step: usize,
-}
-
-impl Share {
+    /// As `map` and `collect`.
     #[inline(always)]
-    pub fn step(&mut self) {
-        prefetch(self.next as *const u8, 1);
-        self.next += self.step;
+    pub fn map<T, R>(&mut self, items: &mut [T], mut function: impl FnMut(&mut T) -> R) -> Vec<R> {
+        let mut results = Vec::<R>::with_capacity(items.len());
+        let room = results.as_mut_ptr();
+        // SAFETY: each position is written once, and there is room for all.
+        unsafe {
+            self.along(
+                items,
+                #[inline(always)]
+                |position, item| room.add(position).write(function(item)),
+            );
+            results.set_len(items.len());
+        }
+        results
     }
 }

@@ -9,7 +9,7 @@ use std::hint::select_unpredictable;
 use pgrx::pg_sys::{self, CompactAttribute, HeapTupleHeaderData};
 
 use super::numeric::NumericReader;
-use super::prefetch::{Share, Upcoming};
+use super::prefetch::Upcoming;
 use super::table::Table;
 use crate::batch::kernels::vectorized;
 use crate::batch::{Layout, Scale, Values, Vector, decimal};
@@ -127,7 +127,6 @@ pub struct Tuples {
 impl Tuples {
     pub(super) fn start(&mut self, table: Table) {
         self.tuples.clear();
-        self.upcoming = Upcoming::default();
         (self.table, self.counted, self.moved) = (Some(table), 0, false);
         (self.column, self.offset, self.alignment, self.common) = (0, 0, TUPLE_ALIGNMENT, u64::MAX);
     }
@@ -261,8 +260,7 @@ impl Tuples {
     /// Which tuples store nothing for the column last sought, if any does not.
     fn nulls(&mut self, column: usize) -> Option<Vec<bool>> {
         let bit = 1 << (column % MASK_COLUMNS);
-        (self.common & bit == 0)
-            .then(|| map(&self.tuples, self.upcoming.share(self.tuples.len()), |tuple| tuple.stored & bit == 0))
+        (self.common & bit == 0).then(|| self.upcoming.map(&mut self.tuples, move |tuple| tuple.stored & bit == 0))
     }
 
     /// Moves the cursors to a column.
@@ -311,20 +309,31 @@ impl Tuples {
         }
         let count = if length.is_multiple_of(alignment) { self.alike(columns) } else { 1 };
         let (mask, offset) = (low_bits(count) << first, self.offset);
-        let (mut upcoming, tuples) = (self.upcoming.share(self.tuples.len()), &mut self.tuples[..]);
-        vectorized(
+        self.move_each(
             #[inline(always)]
-            move || {
-                for tuple in tuples {
-                    upcoming.step();
-                    let (cursor, values) = (tuple.cursor + offset, (tuple.stored & mask).count_ones() as usize);
-                    tuple.cursor = select_unpredictable(values > 0, align(cursor, alignment) + values * length, cursor);
-                }
+            move |tuple| {
+                let (cursor, values) = (tuple.cursor + offset, (tuple.stored & mask).count_ones() as usize);
+                select_unpredictable(values > 0, align(cursor, alignment) + values * length, cursor)
             },
         );
         let before = if self.common & mask != 0 { alignment } else { self.alignment | offset };
         self.alignment = 1 << (before | length).trailing_zeros();
         (self.column, self.offset, self.moved) = (self.column + count, 0, true);
+    }
+
+    #[inline(always)]
+    fn move_each(&mut self, new_cursor: impl Fn(&Tuple) -> usize) {
+        let (upcoming, tuples) = (&mut self.upcoming, &mut self.tuples[..]);
+        vectorized(
+            #[inline(always)]
+            move || {
+                upcoming.along(
+                    tuples,
+                    #[inline(always)]
+                    move |_, tuple| tuple.cursor = new_cursor(tuple),
+                )
+            },
+        );
     }
 
     /// How many of these columns, from the first, are stored alike and have their bits in `Tuple::stored`.
@@ -337,20 +346,16 @@ impl Tuples {
     /// Steps over the leading varlenas of these columns. NULLs take no room, so only their number matters.
     unsafe fn step_varlenas(&mut self, columns: &[CompactAttribute]) {
         let (count, offset, alignment) = (self.alike(columns), self.offset, usize::from(columns[0].attalignby));
-        let mut upcoming = self.upcoming.share(self.tuples.len());
-        let (mask, tuples) = (low_bits(count) << (self.column % MASK_COLUMNS), &mut self.tuples[..]);
-        vectorized(
+        let mask = low_bits(count) << (self.column % MASK_COLUMNS);
+        self.move_each(
             #[inline(always)]
-            move || {
-                for tuple in tuples {
-                    upcoming.step();
-                    let (mut cursor, mut left) = (tuple.cursor + offset, tuple.stored & mask);
-                    while left != 0 {
-                        // SAFETY: the caller has the cursors at the first column, and the tuple stores another value.
-                        (cursor, left) = (unsafe { varlena_at(cursor, alignment) }.1, left & (left - 1));
-                    }
-                    tuple.cursor = cursor;
+            move |tuple| {
+                let (mut cursor, mut left) = (tuple.cursor + offset, tuple.stored & mask);
+                while left != 0 {
+                    // SAFETY: the caller has the cursors at the first column, and the tuple stores another value.
+                    (cursor, left) = (unsafe { varlena_at(cursor, alignment) }.1, left & (left - 1));
                 }
+                cursor
             },
         );
         (self.column, self.offset, self.alignment, self.moved) = (self.column + count, 0, 1, true);
@@ -366,7 +371,7 @@ impl Tuples {
     ) -> (Vec<i64>, bool) {
         let (bit, offset, alignment) =
             (1 << (self.column % MASK_COLUMNS), self.offset, usize::from(storage.attalignby));
-        let upcoming = self.upcoming.share(self.tuples.len());
+        let upcoming = &mut self.upcoming;
         let (tuples, always_stored, is_varlena) =
             (&mut self.tuples[..], self.common & bit != 0, storage.attlen == VARLENA);
         let result = vectorized(
@@ -389,13 +394,12 @@ impl Tuples {
     fn fixed(&mut self, storage: &CompactAttribute, read: impl Fn(usize) -> i64) -> Vec<i64> {
         let (bit, offset, alignment) =
             (1 << (self.column % MASK_COLUMNS), self.offset, usize::from(storage.attalignby));
-        let upcoming = self.upcoming.share(self.tuples.len());
         if self.common & bit != 0 && alignment <= self.alignment {
             let offset = align(offset, alignment);
-            return map(&self.tuples, upcoming, |tuple| read(tuple.cursor + offset));
+            return self.upcoming.map(&mut self.tuples, move |tuple| read(tuple.cursor + offset));
         }
-        let place = |tuple: &Tuple| align(tuple.cursor + offset, alignment);
-        map(&self.tuples, upcoming, |tuple| {
+        let place = move |tuple: &Tuple| align(tuple.cursor + offset, alignment);
+        self.upcoming.map(&mut self.tuples, move |tuple| {
             read(select_unpredictable(tuple.stored & bit != 0, place(tuple), stand_in()))
         })
     }
@@ -405,41 +409,29 @@ impl Tuples {
 #[inline(always)]
 unsafe fn read_each(
     tuples: &mut [Tuple],
-    mut upcoming: Share,
+    upcoming: &mut Upcoming,
     offset: usize,
     bit: Option<u64>,
     alignment: Option<usize>,
     read: impl Fn(usize, usize, bool) -> (i64, bool),
 ) -> (Vec<i64>, bool) {
-    let (mut lanes, mut succeeded) = (Vec::with_capacity(tuples.len()), true);
-    for (tuple, room) in tuples.iter_mut().zip(lanes.spare_capacity_mut()) {
-        upcoming.step();
-        let (cursor, stored) = (tuple.cursor + offset, bit.is_none() || tuple.stored & bit.unwrap_or(0) != 0);
-        let at = select_unpredictable(stored, cursor, stand_in());
-        let (start, end) = match alignment {
-            // SAFETY: passed on to the caller.
-            Some(alignment) => unsafe { varlena_at(at, alignment) },
-            None => (at, at + Layout::CString.image(at as i64).len()),
-        };
-        tuple.cursor = select_unpredictable(stored, end, cursor);
-        let (lane, success) = read(start, end, stored);
-        room.write(lane);
-        succeeded &= success;
-    }
-    // SAFETY: that many were written.
-    unsafe { lanes.set_len(tuples.len()) };
+    let mut succeeded = true;
+    let lanes = upcoming.map(
+        tuples,
+        #[inline(always)]
+        |tuple| {
+            let (cursor, stored) = (tuple.cursor + offset, bit.is_none() || tuple.stored & bit.unwrap_or(0) != 0);
+            let at = select_unpredictable(stored, cursor, stand_in());
+            let (start, end) = match alignment {
+                // SAFETY: passed on to the caller.
+                Some(alignment) => unsafe { varlena_at(at, alignment) },
+                None => (at, at + Layout::CString.image(at as i64).len()),
+            };
+            tuple.cursor = select_unpredictable(stored, end, cursor);
+            let (lane, success) = read(start, end, stored);
+            succeeded &= success;
+            lane
+        },
+    );
     (lanes, succeeded)
-}
-
-/// As `map` and `collect`, in a loop that is sure to be inlined.
-#[inline(always)]
-fn map<T>(tuples: &[Tuple], mut upcoming: Share, function: impl Fn(&Tuple) -> T) -> Vec<T> {
-    let mut results = Vec::with_capacity(tuples.len());
-    for (room, tuple) in results.spare_capacity_mut().iter_mut().zip(tuples) {
-        upcoming.step();
-        room.write(function(tuple));
-    }
-    // SAFETY: that many were written.
-    unsafe { results.set_len(tuples.len()) };
-    results
 }
