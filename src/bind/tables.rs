@@ -116,7 +116,7 @@ impl BoundTable {
             .as_ref()
             .map_or(class.is_heap, |partitions| partitions.classes.iter().all(|leaf| leaf.is_heap));
         let name = self.entry.names().expect("an entry has a name").name().to_string_lossy().into_owned();
-        let mut table = Table { handle, name, ..Table::default() };
+        let mut table = Table { handle, identity: self.entry.relid.into(), name, ..Table::default() };
         table.scannable = all_heaps && !has_heirs && sample.is_none();
         // Heirs may be temporary or foreign; a sample differs from process to process.
         table.parallel_safe = all_heaps

@@ -7,6 +7,8 @@ pub type Attno = i16;
 pub struct Table {
     /// The catalog's name for this mention.
     pub handle: usize,
+    /// The same for all mentions of one table.
+    pub identity: super::Oid,
     pub name: String,
     /// Our own scan can read it. Other tables are left to PostgreSQL's planner.
     pub scannable: bool,
