@@ -146,7 +146,7 @@ pub struct HashJoin {
 
 #[derive(Clone, Copy)]
 pub struct Survival {
-    pub partitions: f64,
+    pub pages: f64,
     pub rows: f64,
 }
 

@@ -13,6 +13,8 @@ use super::{Context, Selects};
 
 /// Smaller scans gain nothing from a run-time filter.
 const FEWEST_FILTERED_ROWS: f64 = 500.0;
+/// What a scan pays for a key or a row that it finds through an index, in tuples.
+const LOOKED_UP_ROW: f64 = 40.0;
 
 /// A join condition on its way down the probe side. Rows that fail it for every build row may be dropped.
 #[derive(Clone)]
@@ -177,7 +179,7 @@ pub struct Appraiser<'a> {
     pub context: Context<'a>,
 }
 
-const EVERYTHING: Survival = Survival { partitions: 1.0, rows: 1.0 };
+const EVERYTHING: Survival = Survival { pages: 1.0, rows: 1.0 };
 
 impl Appraiser<'_> {
     /// The cost saved, and what is left of the probe side.
@@ -198,15 +200,26 @@ impl Appraiser<'_> {
                 restrictions.iter().filter(|restriction| filters(self.join, restriction, self.columns, self.context));
             // One column of several does not filter as the whole key does.
             let rows =
-                self.matched_share.powf(filtering.count() as f64 / self.join.keys.len().max(1) as f64).min(partitions);
-            let saved = reading * left.partitions * (1.0 - partitions) + plan.work * left.rows * (1.0 - rows);
-            return (saved, Survival { partitions, rows });
+                self.matched_share.powf(filtering.clone().count() as f64 / self.join.keys.len().max(1) as f64).min(partitions);
+            // With few keys, the scan looks them up in an index by itself.
+            let is_indexed = |restriction: &Restriction| {
+                let attno = restriction.key.bare_column().map(|column| self.columns[column].attno);
+                scan.table.indexes.iter().any(|index| index.plain && index.columns.first().copied() == attno)
+            };
+            let looked_up = filtering.clone().any(is_indexed).then(|| {
+                let leaves = scan.known.survey.leaves.len() as f64 * partitions;
+                let fetches = scan.known.survey.rows * rows + self.build_keys * leaves.max(1.0);
+                fetches * LOOKED_UP_ROW * self.context.settings.cpu_tuple_cost
+            });
+            let unread = looked_up.map_or(0.0, |cost| 1.0 - cost / reading).max(1.0 - partitions);
+            let saved = reading * left.pages * unread + plan.work * left.rows * (1.0 - rows);
+            return (saved, Survival { pages: 1.0 - unread, rows });
         }
         let (mut saved, mut survival) = (0.0, EVERYTHING);
         for (position, input) in plan.inputs.iter().enumerate() {
             let left = match &plan.op {
                 Physical::HashJoin(join) if position == 0 => Survival {
-                    partitions: left.partitions * join.leaves.partitions,
+                    pages: left.pages * join.leaves.pages,
                     rows: left.rows * join.leaves.rows,
                 },
                 Physical::HashJoin(_) => EVERYTHING,

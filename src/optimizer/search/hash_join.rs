@@ -93,7 +93,7 @@ impl Search<'_> {
             above: join.above.clone(),
             may_publish: !self.memo[build].facts.is_volatile(),
             filters: vec![],
-            leaves: Survival { partitions: 1.0, rows: 1.0 },
+            leaves: Survival { pages: 1.0, rows: 1.0 },
         })
     }
 
@@ -178,7 +178,7 @@ impl Search<'_> {
             };
         let probed = probe.rows * leaves.rows;
         let filtering =
-            if engine == Engine::Batches { probe.rows * leaves.partitions * rates.tuples(0.02) } else { 0.0 };
+            if engine == Engine::Batches { probe.rows * leaves.pages * rates.tuples(0.02) } else { 0.0 };
         let work = rates.handover(probe, engine) * leaves.rows
             + probed * rates.probe(engine, join.keys.len(), table_bytes)
             + pairs

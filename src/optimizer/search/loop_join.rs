@@ -73,10 +73,11 @@ impl Search<'_> {
             request = request.stopping_at(if on.is_empty() { 1.0 } else { 3.0 } / self.memo[inner].estimate.rows);
         }
         let Some(plan) = self.best(inner, &request) else { return };
-        let run =
-            Cost { total: plan.cost.startup + (plan.cost.total - plan.cost.startup) * request.share, ..plan.cost };
+        // A search for a match that is not there reads everything.
+        let read = (1.0 + request.share) / 2.0;
+        let run = Cost { total: plan.cost.startup + (plan.cost.total - plan.cost.startup) * read, ..plan.cost };
         let run = run.plus(
-            self.rates.handover(&plan, Engine::Rows) * request.share + self.rates.node_setup(engine_of(&plan)) / 4.0,
+            self.rates.handover(&plan, Engine::Rows) * read + self.rates.node_setup(engine_of(&plan)) / 4.0,
         );
         let loops = sides.outer_plan.rows.max(FEWEST_LOOPS);
         self.offer_loop(contest, sides, &plan, Cost::default().beside(run, loops), on);

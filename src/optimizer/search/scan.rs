@@ -13,7 +13,10 @@ const WORKER_PAGE: f64 = 0.65;
 /// In tuples: opening a leaf; planning and starting one under PostgreSQL's Append; descending a btree.
 const OPEN_LEAF: f64 = 150.0;
 const PLAN_LEAF: f64 = 1000.0;
-const DESCENT: f64 = 50.0;
+const DESCENT: f64 = 80.0;
+
+/// Fetching a row from a page of its own.
+const SCATTERED_ROW: f64 = 45.0;
 
 impl Search<'_> {
     pub(super) fn implement_scan(&mut self, contest: &mut Contest, scan: &Rc<Scan>) {
@@ -110,7 +113,7 @@ impl Search<'_> {
             return None;
         }
         // PostgreSQL prices pages as if they came from disk; our own scan is priced as if they were cached.
-        let scale = scan.visited * if self.memo[contest.group].outer.is_empty() { 0.7 } else { 0.4 };
+        let scale = scan.visited * self.context.settings.random_page_cost.max(1.0).powf(-0.5);
         Some(Cost { disabled: quote.disabled, setup: 0.0, startup: quote.startup * scale, total: quote.total * scale })
     }
 
@@ -139,7 +142,7 @@ impl Search<'_> {
                 known.survey.rows / known.unfiltered.groups(prefix) * if has_key { 1.0 } else { scan.visited }
             };
             let fetch =
-                self.rates.tuples(if is_clustered { 4.0 } else { 12.0 + 4.0 * self.context.settings.random_page_cost });
+                self.rates.tuples(if is_clustered { 5.0 } else { SCATTERED_ROW });
             let descents = self.rates.tuples(DESCENT) * (known.survey.leaves.len() as f64 * scan.visited).max(1.0);
             Some((
                 descents,
