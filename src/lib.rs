@@ -1,5 +1,6 @@
 //! A Cascades optimizer and batch executor for PostgreSQL. `docs/architecture.md` follows a query through it.
 
+mod allocator;
 mod batch;
 mod bind;
 mod emit;

@@ -41,7 +41,16 @@ impl Arena {
     }
 
     /// Frees every value, and keeps one chunk for the next ones.
+    #[inline]
     pub fn reset(&mut self) {
+        match self.chunks.as_mut_slice() {
+            [] => {}
+            [only] if only.capacity() <= LARGEST_CHUNK_WORDS => only.clear(),
+            _ => self.free_chunks(),
+        }
+    }
+
+    fn free_chunks(&mut self) {
         let kept = self.chunks.pop().filter(|chunk| chunk.capacity() <= LARGEST_CHUNK_WORDS);
         self.chunks.clear();
         self.memory = 0;

@@ -80,6 +80,7 @@ impl<'a> Sortable<'a> {
         match &self.lanes {
             Lanes::Narrow(lanes) => lanes[a].cmp(&lanes[b]),
             Lanes::Wide(lanes) => lanes[a].cmp(&lanes[b]),
+            Lanes::Text(lanes, _) if lanes[a] == lanes[b] => Ordering::Equal,
             Lanes::Text(lanes, padding) => text(lanes[a], *padding).cmp(text(lanes[b], *padding)),
             Lanes::Opaque(lanes) => (self.key.compare)(lanes[a], lanes[b]),
         }
@@ -194,12 +195,42 @@ pub fn rows_before(batch: &Batch, bound: &Batch, keys: &[Key]) -> Vec<u32> {
     before
 }
 
+/// How many of the sorted `rows` of a batch do not sort after the only row of `bound`.
+pub fn count_through(batch: &Batch, rows: &[u32], bound: &Batch, keys: &[Key]) -> usize {
+    let mut arena = Arena::default();
+    let keys: Vec<_> = keys.iter().map(|key| Sortable::with_extra_row(key, batch, bound, &mut arena)).collect();
+    let ordering = |row| keys.iter().map(|key| key.compare(row, batch.rows as u32)).find(|ordering| ordering.is_ne());
+    rows.partition_point(|&row| ordering(row) != Some(Ordering::Greater))
+}
+
+/// Those of the sorted `rows` whose rank is at most `last`, among the rows that agree in the first `partition` keys.
+pub fn highest_ranks(batch: &Batch, rows: &[u32], keys: &[Key], partition: usize, last: usize) -> Vec<u32> {
+    let mut arena = Arena::default();
+    let keys: Vec<_> = keys.iter().map(|key| Sortable::new(key, &batch.columns[key.column], &mut arena)).collect();
+    let agree = |keys: &[Sortable], a, b| keys.iter().all(|key| key.compare(a, b).is_eq());
+    let mut kept = Vec::new();
+    reserve(&mut kept, rows.len());
+    for group in rows.chunk_by(|&a, &b| agree(&keys[..partition], a, b)) {
+        let (best, rest) = group.split_at(last.min(group.len()));
+        let ties = rest.iter().take_while(|&&row| agree(&keys[partition..], best[last - 1], row));
+        kept.extend(best.iter().chain(ties));
+    }
+    kept
+}
+
 /// For each row, in how many leading keys it equals the row before it. The first follows the only row of `before`.
 pub fn shared_prefixes(before: &Batch, batch: &Batch, keys: &[Key]) -> Vec<usize> {
     let mut shared = vec![0; batch.rows];
     let mut arena = Arena::default();
     for (position, key) in keys.iter().enumerate() {
         let sortable = Sortable::with_extra_row(key, batch, before, &mut arena);
+        if let (Lanes::Narrow(lanes), None) = (&sortable.lanes, &sortable.nulls) {
+            let earlier = lanes.last().into_iter().chain(&**lanes);
+            for ((shared, lane), earlier) in shared.iter_mut().zip(&**lanes).zip(earlier) {
+                *shared += usize::from((*shared == position) & (lane == earlier));
+            }
+            continue;
+        }
         for (row, shared) in (0u32..).zip(&mut shared).filter(|(_, shared)| **shared == position) {
             *shared += usize::from(sortable.compare(row.checked_sub(1).unwrap_or(batch.rows as u32), row).is_eq());
         }

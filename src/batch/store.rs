@@ -101,10 +101,13 @@ impl Column {
         if let Values::Datums(lanes) = &more.values
             && self.layout != Layout::ByValue
         {
-            let copy = |(row, &lane)| match &mut self.interner {
-                _ if more.is_null(row) => 0,
-                Some(interner) => interner.copy(self.layout.image(lane), &mut self.arena),
-                None => self.layout.copy(lane, &mut self.arena),
+            // Joins and sorts often repeat one value, which then needs one copy.
+            let mut last = (0, 0);
+            let copy = |(row, &lane)| {
+                if !more.is_null(row) && lane != last.0 {
+                    last = (lane, self.layout.copy(lane, &mut self.arena));
+                }
+                last.1
             };
             more.values = Values::Datums(lanes.iter().enumerate().map(copy).collect());
         }

@@ -22,7 +22,7 @@ use pgrx::pg_sys::{self, PlannedStmt, Query, RTEKind};
 use self::frame::{Frame, Input};
 pub use self::insert::emit_insert;
 use crate::bind::Database;
-use crate::executor::spec::Spec;
+use crate::executor::spec::{RankLimit, Spec};
 use crate::optimizer::ir::{ColId, ColSet, Definition, Expr, Facts, Op, Statement};
 use crate::optimizer::physical::{Channel, Engine, Physical, Plan, Solution};
 use crate::postgres::node::{Ptr, list_of};
@@ -52,6 +52,8 @@ enum Bound {
     Rows(u64),
     /// A Limit node will tell PostgreSQL's own sort.
     AtRunTime,
+    /// A window drops the others, and its input is sorted by exactly its keys.
+    Ranks(RankLimit),
 }
 
 impl Want {

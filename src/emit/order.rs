@@ -72,6 +72,7 @@ impl Emitter<'_> {
             let spec = SortSpec {
                 keys: self.sort_keys(keys.iter().copied(), &input),
                 limit: if let Bound::Rows(rows) = bound { Some(rows) } else { None },
+                ranks: if let Bound::Ranks(ranks) = bound { Some(ranks) } else { None },
             };
             let row = input.columns.clone();
             return self.custom(plan, &Spec::Sort(spec), Frame::over(input), &row, vec![], &want);

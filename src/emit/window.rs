@@ -4,7 +4,7 @@ use pgrx::pg_sys;
 
 use super::frame::{Frame, Input};
 use super::{Bound, Emitter, Node, Want};
-use crate::executor::spec::{FrameEnd, Spec, WindowSpec};
+use crate::executor::spec::{FrameEnd, RankLimit, Spec, WindowSpec};
 use crate::optimizer::ir::{ColId, Expr, GroupKey, Role, Strategy, Window};
 use crate::optimizer::physical::{Engine, Physical, Plan};
 use crate::postgres::expr;
@@ -18,7 +18,8 @@ impl Emitter<'_> {
             return self.above(plan, want, Engine::Rows);
         }
         let Physical::Plain(op) = &plan.op else { unreachable!("a window has one implementation") };
-        let input = self.input(&plan.inputs[0], &want.columns().union(&op.uses()), Bound::All);
+        let bound = self.rank_limit(&plan.inputs[0], window, &want).map_or(Bound::All, Bound::Ranks);
+        let input = self.input(&plan.inputs[0], &want.columns().union(&op.uses()), bound);
         // Once a rank has passed its bound, the rest of the partition can be skipped.
         let stops = || want.quals.iter().filter(|qual| bounds_rank(qual, window));
         let ends_early = window.partition.is_empty() && stops().next().is_some();
@@ -51,6 +52,23 @@ impl Emitter<'_> {
         (node.runCondition, node.runConditionOrig) =
             (self.list(&mut frame, stops()), list_of(self.translate_all(&mut frame, stops())));
         self.assemble(node.plan(), plan, frame, &want)
+    }
+
+    /// Where only the first ranks are wanted, and no call looks at later rows, the sort need not keep the others.
+    fn rank_limit(&self, input: &Plan, window: &Window, want: &Want) -> Option<RankLimit> {
+        let sort = if let Physical::Gather { .. } = input.op { &input.inputs[0] } else { input };
+        let is_own_sort = matches!(&sort.op, Physical::Sort { keys, .. }
+            if *keys == window.input_order() && keys.len() == window.partition.len() + window.order.len());
+        let is_dense = |call: &Expr| {
+            let Expr::Call(template, _) = call else { return false };
+            let function = self.database.templates.node(template).cast::<pg_sys::WindowFunc>();
+            function.is_some_and(|function| function.winfnoid == pg_sys::F_DENSE_RANK_.into())
+        };
+        let only_ranks = window.calls.iter().all(|(_, call)| matches!(call.role(), Role::Ranking) && !is_dense(call));
+        let bounds = want.quals.iter().filter(|qual| bounds_rank(qual, window));
+        let last = bounds.filter_map(|qual| qual.args()[1].integer()).min()?;
+        (is_own_sort && only_ranks)
+            .then_some(RankLimit { partition_keys: window.partition.len(), last: last.max(1) as usize })
     }
 
     fn batch_window(&mut self, plan: &Plan, window: &Window, input: Input, want: &Want) -> Node {

@@ -46,7 +46,7 @@ impl Operator for CteScan {
         if input.changed() {
             spool.clear();
         }
-        self.cursor.rewind();
+        self.cursor.seek(0);
     }
 
     /// The executor ends the CTE's plan, with its other subplans.

@@ -159,6 +159,15 @@ pub struct SortSpec {
     pub keys: Vec<SortKey>,
     /// The parent reads at most this many rows.
     pub limit: Option<u64>,
+    pub ranks: Option<RankLimit>,
+}
+
+/// Rows may be dropped if their rank is beyond `last`, among those that agree in the first `partition_keys` keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RankLimit {
+    pub partition_keys: usize,
+    /// At least 1.
+    pub last: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

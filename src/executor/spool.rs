@@ -24,6 +24,7 @@ pub struct Spool {
     layouts: Vec<Layout>,
     chunks: Vec<Chunk>,
     file: Option<TempFile>,
+    buffer: Vec<u8>,
     memory: usize,
     peak_memory: usize,
     written: usize,
@@ -31,27 +32,36 @@ pub struct Spool {
 
 impl Spool {
     pub fn new(layouts: Vec<Layout>) -> Self {
-        Self { layouts, chunks: Vec::new(), file: None, memory: 0, peak_memory: 0, written: 0 }
+        Self { layouts, chunks: Vec::new(), file: None, buffer: Vec::new(), memory: 0, peak_memory: 0, written: 0 }
     }
 
     pub fn push(&mut self, batch: &Batch) {
         if batch.rows == 0 {
             return;
         }
-        reserve(&mut self.chunks, 1);
-        if self.memory < work_mem_bytes() {
-            let mut store = Store::new(&self.layouts);
-            store.append(batch);
-            self.memory += store.memory() + (self.layouts.len() + 1) * COLUMN_OVERHEAD;
-            self.peak_memory = self.peak_memory.max(self.memory);
-            self.chunks.push(Chunk::InMemory(Rc::new(store)));
-        } else {
-            let mut bytes = Vec::new();
-            wire::write(batch, &self.layouts, &mut bytes);
-            self.written += bytes.len();
-            let offset = self.file.get_or_insert_with(TempFile::private).append(&bytes);
-            self.chunks.push(Chunk::InFile { offset, length: bytes.len() });
+        if self.memory >= work_mem_bytes() {
+            return self.push_to_file(batch);
         }
+        let mut store = Store::new(&self.layouts);
+        store.append(batch);
+        self.memory += store.memory() + (self.layouts.len() + 1) * COLUMN_OVERHEAD;
+        self.peak_memory = self.peak_memory.max(self.memory);
+        reserve(&mut self.chunks, 1);
+        self.chunks.push(Chunk::InMemory(Rc::new(store)));
+    }
+
+    pub fn push_to_file(&mut self, batch: &Batch) {
+        pgrx::check_for_interrupts!();
+        self.buffer.clear();
+        wire::write(batch, &self.layouts, &mut self.buffer);
+        self.written += self.buffer.len();
+        let offset = self.file.get_or_insert_with(TempFile::private).append(&self.buffer);
+        reserve(&mut self.chunks, 1);
+        self.chunks.push(Chunk::InFile { offset, length: self.buffer.len() });
+    }
+
+    pub fn bytes_written(&self) -> usize {
+        self.written
     }
 
     pub fn clear(&mut self) {
@@ -74,6 +84,7 @@ pub struct Cursor {
     /// These two keep the last batch alive, even if the spool is cleared.
     held: Option<Rc<Store>>,
     arena: Arena,
+    buffer: Vec<u8>,
 }
 
 impl Cursor {
@@ -83,16 +94,17 @@ impl Cursor {
         match *chunk {
             Chunk::InMemory(ref store) => Some(self.held.insert(Rc::clone(store)).batch()),
             Chunk::InFile { offset, length } => {
-                let mut bytes = Vec::new();
-                resize(&mut bytes, length, 0);
-                spool.file.as_ref()?.read(offset, &mut bytes);
+                pgrx::check_for_interrupts!();
+                resize(&mut self.buffer, length, 0);
+                spool.file.as_ref()?.read(offset, &mut self.buffer);
                 self.arena.reset();
-                Some(wire::read(&mut &bytes[..], &spool.layouts, &mut self.arena))
+                Some(wire::read(&mut &self.buffer[..], &spool.layouts, &mut self.arena))
             }
         }
     }
 
-    pub fn rewind(&mut self) {
-        self.position = 0;
+    /// The batches count from 0.
+    pub fn seek(&mut self, position: usize) {
+        self.position = position;
     }
 }

@@ -30,13 +30,23 @@ select id, sum(id::bigint) over (), rank() over (order by amount), count(*) over
 select l, (select max(total) from (select sum(id) over (partition by small) total from reading where large = l) s)
 from generate_series(0, 5) l;
 
+-- The sort drops rows beyond the wanted ranks, but not their ties.
+select * from (select id, n, rank() over (partition by code order by step) r from reading, generate_series(1, 4) n) s where r < 90;
+select * from (select label, row_number() over (partition by large order by label) r from reading, generate_series(1, 4)) s where r <= 3;
+select * from (select id, dense_rank() over (partition by code order by step) r from reading, generate_series(1, 4)) s where r <= 2;
+
 --! batch BatchCteScan
 with r as materialized (select * from reading) select a.id, a.amount, b.label from r a join r b on a.id = b.small;
 select l, (with r as materialized (select * from reading where large = l) select sum(a.id) from r a join r b using (small))
 from generate_series(0, 5) l;
 
 -- The same, beyond work_mem.
+set work_mem = '512kB';
+select id, amount from reading order by amount desc, label, id;
+select large, label from reading order by large, label;
+select * from (select id, rank() over (partition by small order by label) r from reading) s where r <= 5;
 set work_mem = '64kB';
+select id, label from reading, generate_series(1, 8) n order by label, id;
 select id, amount from reading order by label, amount, id;
 select id, label from reading order by label, id limit 3000;
 select id, label, sum(amount) over (partition by large), rank() over (partition by large order by code) from reading;

@@ -33,8 +33,8 @@ impl Encoding {
     /// The length in bytes of the first `characters`, or of all of them if there are fewer.
     #[inline]
     pub fn offset(self, text: &[u8], characters: usize) -> usize {
-        if characters >= text.len() {
-            return text.len();
+        if self == Self::SingleByte || characters >= text.len() {
+            return characters.min(text.len());
         }
         let mut starts = text.iter().enumerate().filter(|&(_, &byte)| self.starts_character(byte));
         starts.nth(characters).map_or(text.len(), |(offset, _)| offset)
@@ -45,6 +45,22 @@ impl Encoding {
 #[inline(always)]
 pub fn map(lanes: &[i64], nulls: Option<&[bool]>, mut function: impl FnMut(&[u8]) -> i64) -> Option<Vec<i64>> {
     try_rows(lanes.len(), nulls, |row| payload(lanes[row]).map(&mut function))
+}
+
+/// As [`map`], telling `function` the simplest encoding that fits. Corrupt text is left to PostgreSQL's checks.
+#[inline(always)]
+fn map_characters(
+    lanes: &[i64],
+    nulls: Option<&[bool]>,
+    encoding: Encoding,
+    mut function: impl FnMut(&[u8], Encoding) -> i64,
+) -> Option<Vec<i64>> {
+    try_rows(lanes.len(), nulls, |row| match payload(lanes[row])? {
+        text if encoding == Encoding::SingleByte => Some(function(text, encoding)),
+        text if text.contains(&0) => None,
+        text if text.is_ascii() => Some(function(text, Encoding::SingleByte)),
+        text => str::from_utf8(text).is_ok().then(|| function(text, encoding)),
+    })
 }
 
 pub fn compare(comparison: Comparison, padding: Padding, call: &Call) -> Option<Vec<i64>> {
@@ -59,15 +75,17 @@ pub fn compare(comparison: Comparison, padding: Padding, call: &Call) -> Option<
 }
 
 pub fn substring(skip: usize, keep: usize, encoding: Encoding, call: &mut Call) -> Option<Vec<i64>> {
-    map(call.lanes(0), call.nulls, |text| {
+    map_characters(call.lanes(0), call.nulls, encoding, |text, encoding| {
         let rest = &text[encoding.offset(text, skip)..];
         varlena_of(&rest[..encoding.offset(rest, keep)], call.arena)
     })
 }
 
 pub fn length(padding: Padding, encoding: Encoding, call: &Call) -> Option<Vec<i64>> {
-    let count = |text: &[u8]| padding.strip(text).iter().filter(|&&byte| encoding.starts_character(byte)).count();
-    map(call.lanes(0), call.nulls, |text| count(text) as i64)
+    map_characters(call.lanes(0), call.nulls, encoding, |text, encoding| match (padding.strip(text), encoding) {
+        (text, Encoding::SingleByte) => text.len() as i64,
+        (text, _) => text.iter().filter(|&&byte| encoding.starts_character(byte)).count() as i64,
+    })
 }
 
 pub fn concatenate(call: &mut Call) -> Option<Vec<i64>> {

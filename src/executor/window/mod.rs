@@ -179,7 +179,7 @@ impl Window {
 
     fn forget_waiting(&mut self) {
         self.waiting.clear();
-        self.cursor.rewind();
+        self.cursor.seek(0);
     }
 }
 

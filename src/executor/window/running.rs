@@ -7,7 +7,7 @@ use pgrx::pg_sys::{self, Oid};
 use super::Start;
 use crate::batch::aggregate::{Extreme, optional_datums};
 use crate::batch::decimal::{Decimal, datum_at, unpack, values_of};
-use crate::batch::{Arena, Layout, Vector};
+use crate::batch::{Arena, Layout, Scale, Values, Vector};
 use crate::executor::aggregate::native::{Finish, Native, Number, Order};
 use crate::postgres::fmgr::Function;
 
@@ -119,6 +119,9 @@ impl Accumulator {
             Native::Sum(Number::Numeric) | Native::Mean(Number::Numeric) | Native::Extreme(_, Order::Numeric)
         );
         let arguments = if is_numeric { unpack(arguments) } else { arguments.clone() };
+        if let Some(results) = self.advance_narrow(&arguments, is_numeric, starts, step) {
+            return results;
+        }
         let mut states = Vec::new();
         for (row, &start) in starts.iter().enumerate() {
             if start >= step {
@@ -139,6 +142,51 @@ impl Accumulator {
             }
         }
         self.results(&states)
+    }
+
+    /// The same in 64 bits, or no change at all if the values differ in scale or outgrow that.
+    fn advance_narrow(
+        &mut self,
+        arguments: &Vector,
+        is_numeric: bool,
+        starts: &[Start],
+        step: Start,
+    ) -> Option<Vector> {
+        let (lanes, scale) = match &arguments.values {
+            Values::Datums(lanes) if !is_numeric && self.native != Native::Count => (lanes, 0),
+            Values::Decimals(lanes, Scale { digits, display: None }) if is_numeric => (lanes, *digits),
+            _ => return None,
+        };
+        let carried = self.value.as_ref().map_or(Some(Decimal { units: 0, scale }), Value::scaled)?;
+        let mut value = i64::try_from(carried.units).ok().filter(|_| carried.scale == scale)?;
+        let mut count = self.count;
+        let (mut values, mut counts, mut steps) = (vec![0; starts.len() + 1], vec![0; starts.len() + 1], 0);
+        let nulls = arguments.nulls.as_deref();
+        for (row, (&start, &lane)) in starts.iter().zip(&**lanes).enumerate() {
+            (values[steps], counts[steps]) = (value, count);
+            steps += usize::from(start >= step);
+            count = if start == Start::Partition { 0 } else { count };
+            if !nulls.is_some_and(|nulls| nulls[row]) {
+                value = match self.native {
+                    _ if count == 0 => lane,
+                    Native::Extreme(Extreme::Least, _) => value.min(lane),
+                    Native::Extreme(Extreme::Greatest, _) => value.max(lane),
+                    _ => value.checked_add(lane)?,
+                };
+                count += 1;
+            }
+        }
+        (self.value, self.count) =
+            ((count > 0).then_some(Value::Scaled(Decimal { units: value.into(), scale })), count);
+        values.truncate(steps);
+        counts.truncate(steps);
+        let values = match self.native {
+            Native::Extreme(_, Order::Integer) => Values::Datums(values.into()),
+            _ => Values::Decimals(values.into(), Scale::uniform(scale)),
+        };
+        let values = Vector::new(values, Some(counts.iter().map(|&count| count == 0).collect()));
+        self.arena.reset();
+        Some(self.finish.apply(&[&values, &Vector::datums(counts, None)], &mut self.arena))
     }
 
     /// The result after the last row.

@@ -1,17 +1,23 @@
-//! `BatchSort`: sorts in columns while its rows fit in `work_mem`, and hands them to PostgreSQL's sort otherwise.
+//! `BatchSort`: sorts in columns, in memory or in runs. Only what outgrows the runs goes to PostgreSQL's sort.
+
+mod runs;
 
 use pgrx::pg_sys::{Oid, TupleDesc};
 
+use self::runs::{Merge, Runs};
 use super::edge::{RowCollector, detoasted, fill_slot};
 use super::expression::ordering_domain;
 use super::node::{Input, Node, Operator};
-use super::spec::{SortKey, SortSpec};
+use super::spec::{RankLimit, SortKey, SortSpec};
 use super::spool::work_mem_bytes;
 use crate::batch::kernels::Domain;
-use crate::batch::sort::{BYTES_PER_ROW, Key, rows_before, sorted_rows};
+use crate::batch::sort::{BYTES_PER_ROW, Key, highest_ranks, rows_before, sorted_rows};
 use crate::batch::{Arena, BATCH_ROWS, Batch, Layout, Store};
 use crate::postgres::explain::Explain;
 use crate::postgres::sort::{Comparator, SortColumn, Tuplesort};
+
+/// Fewer rows are not worth sorting just to drop some.
+const LEAST_ROWS_TO_RANK: usize = 16 * BATCH_ROWS;
 
 pub struct Sort {
     node: Node,
@@ -19,6 +25,7 @@ pub struct Sort {
     columns: Vec<SortKey>,
     keys: Vec<Key>,
     limit: Option<u64>,
+    ranks: Option<RankLimit>,
     layouts: Vec<Layout>,
     state: State,
     /// How the last sort went, for EXPLAIN ANALYZE.
@@ -27,8 +34,28 @@ pub struct Sort {
 
 enum State {
     Unsorted,
-    InMemory { store: Store, order: Vec<u32>, returned: usize },
+    InMemory(Sorted),
+    Merging(Box<Merge>),
     Delegated { sort: Tuplesort, collector: RowCollector },
+}
+
+/// Rows in memory, and the order in which to return some of them.
+struct Sorted {
+    store: Store,
+    order: Vec<u32>,
+    returned: usize,
+}
+
+impl Sorted {
+    fn new(store: Store, order: Vec<u32>) -> Self {
+        Self { store, order, returned: 0 }
+    }
+
+    fn next(&mut self) -> Option<Batch> {
+        let rows = self.order[self.returned..].chunks(BATCH_ROWS).next()?;
+        self.returned += rows.len();
+        Some(self.store.take(rows))
+    }
 }
 
 struct Report {
@@ -43,7 +70,7 @@ impl Sort {
         let keys = spec.keys.iter().map(key_for).collect();
         let layouts = input.layouts();
         let (columns, limit, state) = (spec.keys, spec.limit.map(|limit| limit.max(1)), State::Unsorted);
-        Self { node, input, columns, keys, limit, layouts, state, report: None }
+        Self { node, input, columns, keys, limit, ranks: spec.ranks, layouts, state, report: None }
     }
 
     fn descriptor(&self) -> TupleDesc {
@@ -51,42 +78,65 @@ impl Sort {
     }
 
     fn sort(&mut self) -> State {
-        let mut store = Store::new(&self.layouts);
+        let (mut store, mut runs) = (Store::new(&self.layouts), Runs::new(&self.layouts));
         // PostgreSQL abbreviates a leading key of a type that has no kernel, which only a limit outweighs.
         if self.limit.is_none() && self.keys.first().is_some_and(|key| key.domain.is_none()) {
-            return self.delegate(store);
+            return self.delegate(store, runs);
         }
-        let budget = work_mem_bytes();
+        let memory = |store: &Store| store.memory() + store.rows() * BYTES_PER_ROW;
         let limit = self.limit.map_or(usize::MAX, |limit| limit as usize);
-        // The last of the best `limit` rows so far. It points into the store.
-        let mut bound = None;
-        let (mut peak, mut plain_keys) = (0, Arena::default());
+        // The last of the best `limit` rows so far.
+        let mut bound = Store::new(&self.layouts);
+        let (mut method, mut peak, mut rows_to_rank) = ("in columns", 0, LEAST_ROWS_TO_RANK);
+        let mut plain_keys = Arena::default();
         while let Some(mut batch) = self.input.next() {
             plain_keys.reset();
             make_comparable(&mut batch, &self.keys, &mut plain_keys);
-            if let Some(bound) = &bound {
-                batch = batch.take(&rows_before(&batch, bound, &self.keys));
+            if bound.rows() > 0 {
+                batch = batch.take(&rows_before(&batch, &bound.batch(), &self.keys));
             }
             store.append(&batch);
-            peak = peak.max(store.memory() + store.rows() * BYTES_PER_ROW);
+            peak = peak.max(memory(&store));
+            let mut budget = work_mem_bytes();
             if store.rows() / 2 >= limit {
-                let best = store.take(&sorted_rows(&store.batch(), &self.keys)[..limit]);
-                let mut smaller = Store::new(&self.layouts);
-                smaller.append(&best);
-                store = smaller;
-                bound = Some(store.take(&[limit as u32 - 1]));
+                store = self.copy(&store, &sorted_rows(&store.batch(), &self.keys)[..limit]);
+                (bound, method) = (self.copy(&store, &[limit as u32 - 1]), "top-N");
+            } else if let Some(RankLimit { partition_keys, last }) = self.ranks
+                && (store.rows() >= rows_to_rank || memory(&store) > budget)
+            {
+                let order = sorted_rows(&store.batch(), &self.keys);
+                store = self.copy(&store, &highest_ranks(&store.batch(), &order, &self.keys, partition_keys, last));
+                (rows_to_rank, method) = (LEAST_ROWS_TO_RANK.max(4 * store.rows()), "top ranks");
+                // Without room to grow, it would be sorted again for each batch.
+                budget /= 2;
             }
-            if store.memory() + store.rows() * BYTES_PER_ROW > budget || store.rows() > i32::MAX as usize {
-                return self.delegate(store);
+            if memory(&store) > budget || store.rows() > i32::MAX as usize {
+                if !runs.has_room() {
+                    return self.delegate(store, runs);
+                }
+                runs.add(&store, &self.keys);
+                store.clear();
             }
         }
-        let method = if bound.is_some() { "top-N" } else { "in columns" };
-        self.report = Some(Report { method, space: Some(("Memory", peak.div_ceil(1024) as u64)) });
-        State::InMemory { order: sorted_rows(&store.batch(), &self.keys), store, returned: 0 }
+        if runs.is_empty() {
+            self.report = Some(Report { method, space: Some(("Memory", peak.div_ceil(1024) as u64)) });
+            let order = sorted_rows(&store.batch(), &self.keys);
+            return State::InMemory(Sorted::new(store, order));
+        }
+        runs.add(&store, &self.keys);
+        let kilobytes = runs.bytes_written().div_ceil(1024) as u64;
+        self.report = Some(Report { method: "merged runs", space: Some(("Disk", kilobytes)) });
+        State::Merging(Box::new(Merge::new(runs, &self.keys)))
+    }
+
+    fn copy(&self, store: &Store, rows: &[u32]) -> Store {
+        let mut copy = Store::new(&self.layouts);
+        rows.chunks(BATCH_ROWS).for_each(|rows| copy.append(&store.take(rows)));
+        copy
     }
 
     /// Gives the rows so far, and the rest of the input, to PostgreSQL's sort.
-    fn delegate(&mut self, store: Store) -> State {
+    fn delegate(&mut self, store: Store, mut runs: Runs) -> State {
         let column = |key: &SortKey| SortColumn {
             column: key.column,
             operator: key.operator.into(),
@@ -104,6 +154,7 @@ impl Sort {
         };
         put(store.batch());
         drop(store);
+        runs.drain(&mut put);
         std::iter::from_fn(|| self.input.next()).for_each(put);
         self.report = Some(match sort.perform() {
             Some(kilobytes) => Report { method: "external merge", space: Some(("Disk", kilobytes)) },
@@ -113,8 +164,10 @@ impl Sort {
     }
 
     fn forget(&mut self) {
-        if let State::Delegated { sort, .. } = std::mem::replace(&mut self.state, State::Unsorted) {
-            sort.end();
+        match std::mem::replace(&mut self.state, State::Unsorted) {
+            State::Delegated { sort, .. } => sort.end(),
+            State::Merging(merge) => merge.close(),
+            State::Unsorted | State::InMemory(_) => {}
         }
     }
 }
@@ -159,21 +212,19 @@ impl Operator for Sort {
         if let State::Unsorted = self.state {
             self.state = self.sort();
         }
-        let batch = match &mut self.state {
-            State::Unsorted => return None,
-            State::InMemory { store, order, returned } => {
-                let rows = &order[*returned..order.len().min(*returned + BATCH_ROWS)];
-                *returned += rows.len();
-                store.take(rows)
+        match &mut self.state {
+            State::Unsorted => None,
+            State::InMemory(sorted) => sorted.next(),
+            State::Merging(merge) => merge.next(&self.keys),
+            State::Delegated { sort, collector } => {
+                Some(collector.collect(BATCH_ROWS, || sort.next())).filter(|batch| batch.rows > 0)
             }
-            State::Delegated { sort, collector } => collector.collect(BATCH_ROWS, || sort.next()),
-        };
-        (batch.rows > 0).then_some(batch)
+        }
     }
 
     fn rescan(&mut self) {
         match &mut self.state {
-            State::InMemory { returned, .. } if !self.input.changed() => *returned = 0,
+            State::InMemory(sorted) if !self.input.changed() => sorted.returned = 0,
             _ => {
                 self.forget();
                 self.input.rescan();
