@@ -6,7 +6,7 @@ use super::{Arena, Layout, resize};
 /// Shorter values take no more room than it does to remember them.
 const MIN_BYTES: usize = 16;
 /// A small column fits in the cache as it is.
-const MIN_VALUES: usize = 2048;
+const MIN_VALUES: usize = 1 << 13;
 const MAX_SLOTS: usize = 1 << 16;
 
 /// Remembers recent copies by their hash, and forgets one when another needs its slot.

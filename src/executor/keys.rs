@@ -5,9 +5,11 @@ use pgrx::pg_sys::{self, Oid};
 use super::edge::detoasted;
 use crate::batch::datum::{payload, unpadded};
 use crate::batch::decimal::{Decimal, datum_at, unpack};
-use crate::batch::hash::code::{self, NULL_WORD, bytes_word, decimal_word, float_word, hashed_word, integer_word};
+use crate::batch::hash::code::{
+    self, NULL_WORD, bytes_word, decimal_word, float_word, hashed_word, integer_word, padded_word,
+};
 use crate::batch::kernels::{Precision, ordered_bits, vectorized};
-use crate::batch::{Arena, Layout, Values, Vector};
+use crate::batch::{Arena, BATCH_ROWS, Layout, Values, Vector, prefetch};
 use crate::postgres::collation::Collation;
 use crate::postgres::fmgr::Function;
 
@@ -95,8 +97,8 @@ impl KeyKind {
             (Self::Numeric { trim_scale, .. }, Values::Datums(lanes)) => {
                 map_lanes(lanes, vector, words, |lane| numeric_word(lane, *trim_scale));
             }
-            (Self::Bytes, _) => string_words(vector, words, arena, |text| text),
-            (Self::Padded, _) => string_words(vector, words, arena, unpadded),
+            (Self::Bytes, _) => string_words(vector, words, arena, bytes_word),
+            (Self::Padded, _) => string_words(vector, words, arena, padded_word),
             (Self::Uuid, _) => map_lanes(vector.lanes(), vector, words, |lane| bytes_word(UUID.image(lane))),
             (Self::Other { hash, .. }, _) => {
                 let word = |lane| hashed_word(code::mix((hash[side as usize].call(&[lane]) as u32).into()));
@@ -108,6 +110,9 @@ impl KeyKind {
     /// Clears `same[i]` where the two rows of pair `i` differ. Two NULLs are the same.
     fn compare(&self, pairs: Pairs, same: &mut [bool]) {
         let (left, right) = (pairs.left, pairs.right);
+        if matches!(self, Self::Bytes | Self::Padded) && right.len() > BATCH_ROWS {
+            prefetch_strings(right, pairs.right_rows.iter().map(|&row| row as usize));
+        }
         match self {
             Self::Integer => pairs.compare_lanes(same, |left, right| left == right),
             Self::Float([left_precision, right_precision]) => pairs.compare_lanes(same, |left, right| {
@@ -137,9 +142,17 @@ fn bytes<'a>(lane: i64) -> &'a [u8] {
     payload(lane).expect("an encoded key is not toasted")
 }
 
+/// Strings often lie scattered over a table. The loops that read them branch too much to overlap the cache misses.
+#[inline]
+fn prefetch_strings(vector: &Vector, rows: impl Iterator<Item = usize>) {
+    let (lanes, nulls) = (vector.lanes(), vector.nulls.as_deref());
+    rows.filter(|&row| nulls.is_none_or(|nulls| !nulls[row])).for_each(|row| prefetch(lanes[row] as *const u8));
+}
+
 /// Detoasts the vector if it has to.
 #[inline(always)]
-fn string_words(vector: &mut Vector, words: &mut Vec<i64>, arena: &mut Arena, significant: impl Fn(&[u8]) -> &[u8]) {
+fn string_words(vector: &mut Vector, words: &mut Vec<i64>, arena: &mut Arena, word: impl Fn(&[u8]) -> i64) {
+    prefetch_strings(vector, 0..vector.len());
     loop {
         let mut is_plain = true;
         map_lanes(
@@ -150,7 +163,7 @@ fn string_words(vector: &mut Vector, words: &mut Vec<i64>, arena: &mut Arena, si
             |lane| {
                 let text = payload(lane);
                 is_plain &= text.is_some();
-                bytes_word(significant(text.unwrap_or_default()))
+                word(text.unwrap_or_default())
             },
         );
         if is_plain {
@@ -226,10 +239,16 @@ pub struct Encoder {
 }
 
 /// The key code of each row of a batch.
-#[derive(Default)]
 pub struct Codes {
     pub codes: Vec<u64>,
     pub all_exact: bool,
+}
+
+impl Codes {
+    pub fn from_vector(vector: &Vector) -> Self {
+        let codes: Vec<u64> = bytemuck::cast_slice(vector.lanes()).to_vec();
+        Self { all_exact: code::is_exact(codes.iter().fold(0, |bits, code| bits | code)), codes }
+    }
 }
 
 impl Encoder {
@@ -239,6 +258,11 @@ impl Encoder {
 
     pub fn key_count(&self) -> usize {
         self.kinds.len()
+    }
+
+    /// Whether computing codes again costs less than keeping them.
+    pub fn is_cheap(&self) -> bool {
+        self.kinds.iter().all(|kind| matches!(kind, KeyKind::Integer))
     }
 
     /// Replaces each key with an equal vector that is fit for [`Self::same`] and valid until the next call.

@@ -6,6 +6,7 @@
 
 use bytemuck::pod_read_unaligned;
 
+use crate::batch::datum::unpadded;
 use crate::batch::kernels::vectorized;
 
 /// The word of NULL.
@@ -17,7 +18,9 @@ pub const NULL_CODE: u64 = 0;
 const INEXACT: u64 = 1 << 63;
 const EXACT_BITS: usize = 62;
 const MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
+const FACTOR_STEP: u64 = 0xD6E8_FEB8_6659_FD92;
 
+#[inline]
 pub fn is_exact(code: u64) -> bool {
     code & INEXACT == 0
 }
@@ -25,7 +28,12 @@ pub fn is_exact(code: u64) -> bool {
 /// Spreads every bit of `value` over the result.
 #[inline]
 pub fn mix(value: u64) -> u64 {
-    let product = u128::from(value ^ 0x2D35_8DCC_AA6C_78A5) * u128::from(MULTIPLIER);
+    folded_product(value ^ 0x2D35_8DCC_AA6C_78A5, MULTIPLIER)
+}
+
+#[inline(always)]
+fn folded_product(left: u64, right: u64) -> u64 {
+    let product = u128::from(left) * u128::from(right);
     (product >> 64) as u64 ^ product as u64
 }
 
@@ -35,6 +43,7 @@ pub fn successor(code: u64) -> u64 {
 }
 
 /// Which of `1 << bits` partitions a code belongs to. Each `level` divides the codes independently of the others.
+#[inline]
 pub fn partition(code: u64, level: u32, bits: u32) -> usize {
     let hash = mix(mix(code).wrapping_add(u64::from(level)));
     (hash >> 32) as usize & ((1 << bits) - 1)
@@ -96,17 +105,44 @@ pub fn bytes_word(bytes: &[u8]) -> i64 {
             let four = |at: usize| u64::from(pod_read_unaligned::<u32>(&bytes[at..at + 4])) << (8 * at);
             four(0) | four(length - 4)
         }
-        _ => return hashed_word(hash_long(bytes)),
+        _ => return hashed_word(hash_long(bytes, 0).0 ^ (length as u64) << 2),
     };
     (word | 1 << (8 * length)) as i64
 }
 
-/// A hash of at least eight bytes, which is the same in all processes.
+/// The word of a `char(n)` value, whatever its padding. No branch depends on where the padding starts.
 #[inline(always)]
-fn hash_long(bytes: &[u8]) -> u64 {
-    let last = pod_read_unaligned::<u64>(&bytes[bytes.len() - 8..]);
-    let words = bytes[..bytes.len() - 1].as_chunks().0;
-    mix(words.iter().fold(mix(bytes.len() as u64), |hash, &word| mix(hash ^ u64::from_le_bytes(word))) ^ last)
+pub fn padded_word(bytes: &[u8]) -> i64 {
+    const SPACES: u64 = u64::from_le_bytes([b' '; 8]);
+    if bytes.len() < 8 {
+        return bytes_word(unpadded(bytes));
+    }
+    let (hash, later_bits) = hash_long(bytes, SPACES);
+    let first = pod_read_unaligned::<u64>(&bytes[..8]);
+    let length = 8 - (first ^ SPACES).leading_zeros() / 8;
+    let marker = 1u64.wrapping_shl(8 * length);
+    let exact = (first & (marker - 1) | marker) as i64;
+    std::hint::select_unpredictable((later_bits == 0) & (length < 8), exact, hashed_word(hash))
+}
+
+/// A hash of at least eight bytes that trailing `filler` bytes do not change, and a number that is zero if all bytes
+/// after the eighth are filler. It is the same in all processes.
+#[inline(always)]
+fn hash_long(bytes: &[u8], filler: u64) -> (u64, u64) {
+    let (words, tail) = bytes.as_chunks();
+    let last = pod_read_unaligned::<u64>(&bytes[bytes.len() - 8..]) ^ filler;
+    let last = last.unbounded_shr(64 - 8 * tail.len() as u32);
+    let (mut sum, mut later_bits, mut factor) = (mix(u64::from_le_bytes(words[0])), 0, MULTIPLIER);
+    let mut add = |word: u64| {
+        factor = factor.wrapping_add(FACTOR_STEP);
+        sum = sum.wrapping_add(folded_product(word, factor));
+        later_bits |= word;
+    };
+    for &word in &words[1..] {
+        add(u64::from_le_bytes(word) ^ filler);
+    }
+    add(last);
+    (mix(sum), later_bits)
 }
 
 /// Sets `codes` to those of `rows` rows from one column of words for each key, and says whether all are exact.
@@ -129,8 +165,12 @@ pub fn fold(keys: &[&[i64]], rows: usize, codes: &mut Vec<u64>) -> bool {
         },
     );
     if any_overflow != 0 {
-        for (row, code) in codes.iter_mut().enumerate().filter(|(_, code)| !is_exact(**code)) {
-            *code = keys.iter().fold(0, |hash, words| mix(hash ^ words[row] as u64)) | INEXACT;
+        let mut hashes = vec![0; rows];
+        for words in keys {
+            hashes.iter_mut().zip(*words).for_each(|(hash, &word)| *hash = mix(*hash ^ word as u64));
+        }
+        for (code, hash) in codes.iter_mut().zip(hashes) {
+            *code = if is_exact(*code) { *code } else { hash | INEXACT };
         }
     }
     any_overflow == 0
@@ -175,6 +215,13 @@ mod tests {
         #[test]
         fn short_strings_have_their_own_words(left in "[\0ab]{0,7}", right in "[\0ab]{0,7}") {
             prop_assert_eq!(bytes_word(left.as_bytes()) == bytes_word(right.as_bytes()), left == right);
+        }
+
+        #[test]
+        fn padding_changes_no_word(left in "[ ab]{0,20}", right in "[ ab]{0,20}", spaces in 0..20usize) {
+            let padded = padded_word(format!("{left}{:spaces$}", "").as_bytes());
+            prop_assert_eq!(padded, padded_word(left.trim_end().as_bytes()));
+            prop_assert_eq!(padded == padded_word(right.as_bytes()), left.trim_end() == right.trim_end());
         }
 
         #[test]

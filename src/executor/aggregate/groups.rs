@@ -2,7 +2,7 @@
 
 use crate::batch::hash::code::{is_exact, successor};
 use crate::batch::hash::{ABSENT, CodeTable};
-use crate::batch::{Batch, Column, Layout, Store, Vector};
+use crate::batch::{Batch, Column, Layout, Store, Vector, resize};
 use crate::executor::keys::{Codes, Encoder, KeyKind, Side};
 
 pub struct Groups {
@@ -10,13 +10,15 @@ pub struct Groups {
     table: CodeTable,
     /// Each group's keys, then the columns that it carries along.
     store: Store,
+    /// Each group's code, unless that is cheap to compute again.
+    codes: Vec<u64>,
 }
 
 impl Groups {
     pub fn new(kinds: Vec<KeyKind>, layouts: &[Layout], memory_limit: usize) -> Self {
         // One of several keys may have few values, each in many groups.
         let store = if kinds.len() > 1 { Store::interning(layouts) } else { Store::new(layouts) };
-        Self { encoder: Encoder::new(kinds, Side::Left), table: CodeTable::new(memory_limit), store }
+        Self { encoder: Encoder::new(kinds, Side::Left), table: CodeTable::new(memory_limit), store, codes: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -34,6 +36,16 @@ impl Groups {
     /// `batch` has a group's columns. Its keys are replaced with equal ones.
     pub fn encode(&mut self, batch: &mut Batch) -> Codes {
         self.encoder.encode(&mut batch.columns[..self.encoder.key_count()], batch.rows)
+    }
+
+    /// The codes of these groups, and as a vector those that are worth writing out.
+    pub fn codes(&mut self, groups: &[u32]) -> (Vec<u64>, Vector) {
+        if self.encoder.is_cheap() {
+            return (self.encode(&mut self.store.take(groups)).codes, Vector::default());
+        }
+        let codes: Vec<u64> = groups.iter().map(|&group| self.codes[group as usize]).collect();
+        let lanes = bytemuck::cast_slice(&codes).to_vec();
+        (codes, Vector::datums(lanes, None))
     }
 
     /// The group of each row of an encoded batch. A new key gets a new group if `admit`, and [`ABSENT`] if not.
@@ -59,6 +71,13 @@ impl Groups {
             let (found, again) = self.look_up(&batch.take(&strays), &next_codes, false, admit);
             strays.iter().zip(found).for_each(|(&row, group)| groups[row as usize] = group);
             doubtful = again.iter().map(|&stray| strays[stray as usize]).collect();
+        }
+        let known = self.codes.len();
+        if known < self.len() && !self.encoder.is_cheap() {
+            resize(&mut self.codes, self.store.rows(), 0);
+            for (&group, &code) in groups.iter().zip(&codes.codes).filter(|(group, _)| **group as usize >= known) {
+                self.codes[group as usize] = code;
+            }
         }
         groups
     }
@@ -95,11 +114,12 @@ impl Groups {
     }
 
     pub fn memory(&self) -> usize {
-        self.store.memory() + self.len() * CodeTable::BYTES_PER_CODE
+        self.store.memory() + size_of_val(&*self.codes) + self.len() * CodeTable::BYTES_PER_CODE
     }
 
     pub fn clear(&mut self) {
         self.table.clear();
         self.store.clear();
+        self.codes = Vec::new();
     }
 }

@@ -35,7 +35,7 @@ pub enum AggregateSupport {
 
 /// `call.aggtranstype` is resolved. Whether its functions are parallel safe is the caller's concern.
 pub fn aggregate(call: Ptr<Aggref>) -> AggregateSupport {
-    let native = Native::of(call.aggfnoid);
+    let native = Native::of_call(call);
     // PostgreSQL sorts distinct values, and users of `string_agg` and its kin rely on that.
     let takes_distinct = |hashable| hashable && native.is_some_and(|native| !native.needs_squares());
     let is_ordered = call.aggkind as u8 != b'n' || !call.aggorder.is_null();

@@ -1,12 +1,18 @@
 //! The built-in aggregates that have states of our own, and how their results follow from those.
 
-use pgrx::pg_sys::{self, Oid};
+use pgrx::pg_sys::{self, Aggref, Oid, TargetEntry};
 
 use crate::batch::aggregate::{Extreme, optional_datums};
 use crate::batch::decimal::{Decimal, datum_at, values_of};
 use crate::batch::kernels::{Padding, Precision};
 use crate::batch::{Arena, Vector};
 use crate::postgres::fmgr::Function;
+use crate::postgres::node::{Ptr, nodes};
+
+pub fn arguments(call: Ptr<Aggref>) -> Vec<Ptr> {
+    // SAFETY: a target list, each of whose entries has an expression.
+    unsafe { nodes::<TargetEntry>(call.args).filter_map(|entry| Ptr::new(entry.expr.cast())).collect() }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Native {
@@ -42,6 +48,12 @@ pub enum Order {
 }
 
 impl Native {
+    pub fn of_call(call: Ptr<Aggref>) -> Option<Self> {
+        // Without a declared precision, a square may be too long for a NUMERIC although the variance is not.
+        let is_bounded = || arguments(call)[0].result_typmod() >= 0;
+        Self::of(call.aggfnoid).filter(|native| !matches!(native, Self::Variance(Number::Numeric, _)) || is_bounded())
+    }
+
     pub fn of(aggregate: Oid) -> Option<Self> {
         use pg_sys::*;
         const NUMBERS: [Number; 6] = [
@@ -214,7 +226,7 @@ impl Numerics {
         let scaled_squares = self.multiply.call_into(&[whole(count).write(arena), squares], arena);
         let squared_sum = self.multiply.call_into(&[sum, sum], arena);
         let excess = self.subtract.call_into(&[scaled_squares, squared_sum], arena);
-        // An infinite value has left infinity minus infinity, which is NaN. Only NaN has no scale.
+        // NaN has no scale.
         if self.scale.call_nullable(&[excess]).is_none() {
             return excess;
         }

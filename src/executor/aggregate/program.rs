@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 use std::rc::Rc;
 
-use pgrx::pg_sys::{self, Aggref, CoercionForm, Oid, SortGroupClause, TargetEntry};
+use pgrx::pg_sys::{self, Aggref, CoercionForm, Oid, SortGroupClause};
 
-use super::native::{Finish, Native, Number, Order};
+use super::native::{Finish, Native, Number, Order, arguments};
 use crate::batch::aggregate::{
     Accumulator, Count, Extreme, FloatSum, LaneExtreme, Moments, NumericExtreme, Sum, TextExtreme,
 };
@@ -137,10 +137,8 @@ impl Program {
     pub fn add_call(&mut self, call: Ptr<Aggref>) -> usize {
         let definition = Definition::of(call);
         definition.check_permissions(self.node.plan().scan.plan.parallel_aware);
-        // SAFETY: a target list, each of whose entries has an expression.
-        let arguments: Vec<Ptr> =
-            unsafe { nodes::<TargetEntry>(call.args).filter_map(|entry| Ptr::new(entry.expr.cast())).collect() };
-        let native = Native::of(call.aggfnoid);
+        let arguments = arguments(call);
+        let native = Native::of_call(call);
         let kind = match native {
             Some(Native::Count) => Kind::Count,
             Some(Native::Sum(Number::Float(precision))) => Kind::FloatSum(precision),

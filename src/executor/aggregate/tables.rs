@@ -10,8 +10,8 @@ use std::rc::Rc;
 use super::groups::Groups;
 use super::program::{Accumulators, Feed, Program};
 use crate::batch::hash::ABSENT;
-use crate::batch::{Arena, BATCH_ROWS, Batch, Layout};
-use crate::executor::keys::KeyKind;
+use crate::batch::{Arena, BATCH_ROWS, Batch, Layout, Vector};
+use crate::executor::keys::{Codes, KeyKind};
 use crate::executor::spill::{Exchange, PARTITIONS, Piece, Reader, Scatter, Workspace, Writer, scatter};
 
 pub struct Table {
@@ -119,23 +119,39 @@ impl Tables {
         (stream as usize / self.feed_layouts.len(), feed)
     }
 
+    /// A written batch ends with a column for the codes, which may be empty.
     fn layouts(&self, stream: u32) -> Vec<Layout> {
         let (table, feed) = (stream as usize / self.feed_layouts.len(), stream as usize % self.feed_layouts.len());
-        [&self.feed_layouts[feed][..], &self.tables[table].layouts].concat()
+        [&self.feed_layouts[feed][..], &self.tables[table].layouts, &[Layout::ByValue]].concat()
     }
 
     /// Takes in a batch that has the feed's columns and then the group's.
-    pub fn consume(&mut self, index: usize, feed: Feed, mut batch: Batch, program: &mut Program, writer: &mut Writer) {
+    pub fn consume(&mut self, index: usize, feed: Feed, batch: Batch, program: &mut Program, writer: &mut Writer) {
+        self.consume_coded(index, feed, batch, None, program, writer);
+    }
+
+    /// If the codes are known, the keys have been encoded before.
+    fn consume_coded(
+        &mut self,
+        index: usize,
+        feed: Feed,
+        mut batch: Batch,
+        codes: Option<Codes>,
+        program: &mut Program,
+        writer: &mut Writer,
+    ) {
         let table = &mut self.tables[index];
         let own = batch.columns[batch.columns.len() - table.layouts.len()..].to_vec();
         let mut own = Batch { rows: batch.rows, columns: own };
-        let codes = table.groups.encode(&mut own);
+        let codes = codes.unwrap_or_else(|| table.groups.encode(&mut own));
         let mut groups = table.groups.assign(&own, &codes, table.overflow.is_none());
         if table.overflow.is_some() && groups.contains(&ABSENT) {
             let (strangers, members): (Vec<u32>, Vec<u32>) =
                 (0..batch.rows as u32).partition(|&row| groups[row as usize] == ABSENT);
             let codes: Vec<u64> = strangers.iter().map(|&row| codes.codes[row as usize]).collect();
-            self.overflow_of(index, feed).push(writer, &batch.take(&strangers), &codes);
+            let mut rows = batch.take(&strangers);
+            rows.columns.push(Vector::default());
+            self.overflow_of(index, feed).push(writer, &rows, &codes);
             if members.is_empty() {
                 return;
             }
@@ -177,7 +193,7 @@ impl Tables {
     }
 
     /// Calls `visit` with the table's groups in the layout of [`Feed::States`], `rows` at a time.
-    fn for_each_states(&mut self, index: usize, rows: usize, mut visit: impl FnMut(&mut Self, Batch)) {
+    fn for_each_states(&mut self, index: usize, rows: usize, mut visit: impl FnMut(&mut Self, &[u32], Batch)) {
         let count = self.tables[index].groups.len();
         let mut arena = std::mem::take(&mut self.arena);
         for first in (0..count).step_by(rows) {
@@ -187,7 +203,7 @@ impl Tables {
             let table = &mut self.tables[index];
             let states = table.accumulators.iter_mut().flat_map(|accumulator| accumulator.states(&groups, &mut arena));
             let columns = states.chain(table.groups.columns(&groups)).collect();
-            visit(self, Batch { rows: groups.len(), columns });
+            visit(self, &groups, Batch { rows: groups.len(), columns });
         }
         self.arena = arena;
     }
@@ -198,7 +214,7 @@ impl Tables {
             return;
         }
         let width = program.state_layouts().len();
-        self.for_each_states(index, BATCH_ROWS, |tables, batch| {
+        self.for_each_states(index, BATCH_ROWS, |tables, _, batch| {
             let (states, own) = batch.columns.split_at(width);
             for (child, kept) in &children {
                 let columns = states.iter().chain(kept.iter().map(|&column| &own[column])).cloned().collect();
@@ -211,12 +227,11 @@ impl Tables {
     fn flush(&mut self, index: usize, writer: &mut Writer) {
         let stream = self.stream(index, Feed::States);
         let layouts = self.layouts(stream);
-        let width = layouts.len() - self.tables[index].layouts.len();
         let rows = (self.tables[index].groups.len() / 3).clamp(4 * BATCH_ROWS, PARTITIONS * BATCH_ROWS * 3 / 4);
-        self.for_each_states(index, rows, |tables, batch| {
-            let mut own = Batch { rows: batch.rows, columns: batch.columns[width..].to_vec() };
-            let codes = tables.tables[index].groups.encode(&mut own);
-            scatter(writer, stream, 0, &batch, &layouts, &codes.codes);
+        self.for_each_states(index, rows, |tables, groups, mut batch| {
+            let (codes, column) = tables.tables[index].groups.codes(groups);
+            batch.columns.push(column);
+            scatter(writer, stream, 0, &batch, &layouts, &codes);
         });
         self.tables[index].clear(&self.workspace);
         self.tables[index].has_flushed = true;
@@ -305,8 +320,9 @@ impl Tables {
         let (mut reader, mut writer) = (Reader::default(), Writer::new(&self.workspace));
         for piece in &partition.pieces {
             let stream = piece.label().stream;
-            let batch = reader.read(piece, &self.layouts(stream));
-            self.consume(partition.table, self.table_and_feed(stream).1, batch, program, &mut writer);
+            let mut batch = reader.read(piece, &self.layouts(stream));
+            let codes = batch.columns.pop().filter(|codes| !codes.is_empty()).as_ref().map(Codes::from_vector);
+            self.consume_coded(partition.table, self.table_and_feed(stream).1, batch, codes, program, &mut writer);
         }
         self.seal(&mut writer);
         self.adopt(writer);
