@@ -88,6 +88,9 @@ impl Statement {
 
     fn check_in_mode(&self, session: &mut Session, expected: &Answer, mode: Mode) -> Result<(), String> {
         session.check_answer(&self.sql, expected)?;
+        if matches!(expected, Answer::Rows(_)) {
+            session.try_rows(&format!("explain (verbose) {}", self.sql))?;
+        }
         let declared_reason = self.expectations.iter().find_map(|expectation| match expectation {
             Expectation::Fallback(text) => Some(text),
             _ => None,

@@ -25,7 +25,7 @@ impl Emitter<'_> {
                         + 1
                 };
                 let columns = columns.iter().map(|(own, source)| (*own, attno(source)));
-                if self.solution.reads_in_batches(*id) {
+                if self.solution.reads_in_batches(*id) && !self.has_record(&cte.tree.output) {
                     self.expose(&mut frame, pg_sys::INDEX_VAR, columns);
                     let node = self.batch_cte_scan(scan, cte);
                     return self.assemble(node, plan, frame, &want);
@@ -37,6 +37,7 @@ impl Emitter<'_> {
                 let mut scan = Ptr::<pg_sys::WorkTableScan>::make();
                 (scan.scan.scanrelid, scan.wtParam) =
                     (planning.add_derived(RTEKind::RTE_CTE, b"previous_round", columns.len()), self.work_tables[id]);
+                planning.entry(scan.scan.scanrelid).self_reference = true;
                 frame.params.insert(scan.wtParam);
                 self.expose(&mut frame, scan.scan.scanrelid as i32, columns.iter().copied().zip(1..));
                 scan.plan()
@@ -59,6 +60,12 @@ impl Emitter<'_> {
             }
         };
         self.assemble(node, plan, frame, &want)
+    }
+
+    /// EXPLAIN names the fields of an anonymous record by following it to its source, which it cannot do through a
+    /// custom node that has no `lefttree`.
+    pub(super) fn has_record(&self, columns: &[ColId]) -> bool {
+        columns.iter().any(|column| self.statement.columns[*column].ty.oid == pg_sys::RECORDOID.to_u32())
     }
 
     fn batch_cte_scan(&self, scan: Ptr<pg_sys::CteScan>, cte: &Cte) -> Ptr<pg_sys::Plan> {

@@ -42,7 +42,7 @@ impl Emitter<'_> {
 
     pub(super) fn append(&mut self, plan: &Plan, op: &Op, engine: Engine, want: Want) -> Node {
         let Op::UnionAll(union) = op else { unreachable!("an append implements a union") };
-        if engine == Engine::Batches {
+        if engine == Engine::Batches && !self.has_record(&union.columns) {
             let row: Vec<ColId> = want.columns().within(&plan.columns).iter().collect();
             let branches =
                 self.branches(plan, union, &row, if want.quals.is_empty() { want.bound } else { Bound::All });

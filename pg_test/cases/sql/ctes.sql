@@ -40,3 +40,6 @@ create table log (id int);
 with added as (insert into log values (1) returning id) select * from added join branch using (id);
 --! error 0A000
 with recursive n (bits) as (select varbit '1' union select bits from n) table n;
+
+-- Fields of anonymous records, which EXPLAIN must be able to name.
+with r as materialized (select b from (select id, city from branch) b) select (b).city from r;
