@@ -40,13 +40,12 @@ pub enum Failure {
 
 type Pass = fn(&mut Statement, Context);
 
-const PASSES: [(&str, Pass); 6] = [
+const PASSES: [(&str, Pass); 5] = [
     ("unnest", rules::unnest),
     ("simplify", rules::simplify),
     ("prune", rules::prune),
     ("share CTEs", rules::share_ctes),
     ("fuse scans", rules::fuse_scans),
-    ("aggregate early", rules::aggregate_early),
 ];
 
 pub fn optimize(statement: &mut Statement, context: Context) -> Result<Solution, Failure> {

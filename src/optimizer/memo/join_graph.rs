@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::enumerate::{Set, Shape, enumerate, members};
-use super::{GroupId, Join, Logical, Memo, Term, Terms};
+use super::{Group, GroupId, Join, Logical, Memo, Term, Terms};
 use crate::optimizer::estimate::{Estimate, Spread, clamp_rows, key_domain};
 use crate::optimizer::ir::{Aggregate, ColSet, Comparison, Expr, Facts, JoinKind, Oid, Op, Rel, Strategy, Volatility};
 
@@ -60,7 +60,7 @@ struct Predicate {
 }
 
 #[derive(Default)]
-struct JoinGraph {
+pub struct JoinGraph {
     vertices: Vec<Vertex>,
     classes: Vec<Class>,
     predicates: Vec<Predicate>,
@@ -72,7 +72,7 @@ struct JoinGraph {
 }
 
 impl Memo<'_> {
-    pub(super) fn insert_joins(&mut self, rel: &Rel) -> GroupId {
+    pub(super) fn insert_joins(&mut self, rel: &Rel) -> (GroupId, JoinGraph) {
         let mut graph =
             JoinGraph { all: Estimate { rows: f64::INFINITY, ..Estimate::default() }, ..JoinGraph::default() };
         let mut conditions = vec![];
@@ -88,7 +88,14 @@ impl Memo<'_> {
         }
         let top = graph.groups[&everything];
         graph.equalize(self, top);
-        top
+        (top, graph)
+    }
+
+    pub(super) fn add_join(&mut self, join: Join, estimate: Estimate) -> GroupId {
+        let exprs = || join.on.iter().chain(&join.above).map(|term| &term.expr);
+        let (uses, facts, inputs) = (ColSet::of(exprs()), Facts::of(exprs()), [join.left, join.right]);
+        let columns = Op::Join(join.kind, vec![]).columns(inputs.iter().map(|input| &self[*input].columns));
+        self.add(Logical::Join(join), &inputs, columns, uses, facts, estimate)
     }
 }
 
@@ -302,36 +309,50 @@ impl JoinGraph {
         members.filter(is_unique).map(|member| member.spread.pool).reduce(f64::max)
     }
 
-    fn add_join(&mut self, memo: &mut Memo, left: Set, right: Set) {
+    fn join(&mut self, memo: &Memo, left: Set, right: Set) -> Join {
         let set = left | right;
         // An attached vertex alone has had no condition applied to it.
         let applied_in_right = if self.attachment(right).is_some() { 0 } else { right };
         let is_due = |vertices: Set| vertices & !set == 0 && vertices & !left != 0 && vertices & !applied_in_right != 0;
         let mut due = self.equalities(memo, left, right);
-        due.extend(
-            self.predicates.iter().filter(|predicate| is_due(predicate.vertices)).flat_map(|p| p.terms.iter().cloned()),
-        );
+        due.extend(self.predicates.iter().filter(|predicate| is_due(predicate.vertices)).flat_map(|p| p.terms.iter().cloned()));
         let (kind, on, above) = match self.attachment(right) {
             Some(attachment) if attachment.kind != JoinKind::Inner => (attachment.kind, attachment.on.clone(), due),
             _ => (JoinKind::Inner, due, smallvec![]),
         };
-        let join = Join { kind, left: self.groups[&left], right: self.groups[&right], on, above };
+        Join { kind, left: self.groups[&left], right: self.groups[&right], on, above }
+    }
+
+    fn add_join(&mut self, memo: &mut Memo, left: Set, right: Set) {
+        let (set, join) = (left | right, self.join(memo, left, right));
         let driven = driven_by_subquery(memo, &join);
         let group = match self.groups.get(&set) {
             Some(group) => {
                 memo.groups[group.0].expressions.push(Logical::Join(join));
                 *group
             }
-            None => {
-                let exprs = || join.on.iter().chain(&join.above).map(|term| &term.expr);
-                let (uses, facts, inputs) = (ColSet::of(exprs()), Facts::of(exprs()), [join.left, join.right]);
-                let columns = Op::Join(kind, vec![]).columns(inputs.iter().map(|input| &memo[*input].columns));
-                let estimate = Estimate { rows: self.rows(memo, set), ..self.all.clone() };
-                memo.add(Logical::Join(join), &inputs, columns, uses, facts, estimate)
-            }
+            None => memo.add_join(join, Estimate { rows: self.rows(memo, set), ..self.all.clone() }),
         };
         self.groups.insert(set, group);
         memo.groups[group.0].expressions.extend(driven.map(Logical::Join));
+    }
+
+    /// The group of all vertices but the `late` ones, and the joins that add those, each with the rows that it makes
+    /// of one. Nothing if the enumerator has no such order.
+    pub fn postponing(&mut self, memo: &Memo, late: impl Fn(&Group) -> bool) -> Option<(GroupId, Vec<(Join, f64)>)> {
+        let is_late = |at: &usize| self.vertices[*at].attachment.is_none() && late(&memo[self.vertices[*at].group]);
+        let mut rest = (0..self.vertices.len()).filter(is_late).fold(0, |set: Set, at| set | 1 << at);
+        let mut set = (Set::MAX >> (MAX_JOINED - self.vertices.len())) & !rest;
+        let early = *self.groups.get(&set).filter(|_| rest != 0 && self.attachment(set).is_none())?;
+        let mut joins = vec![];
+        while rest != 0 {
+            let next = members(rest).map(|at| 1 << at).find(|next| self.groups.contains_key(&(set | next)))?;
+            let rows = |set: Set| memo[self.groups[&set]].estimate.rows;
+            let factor = rows(set | next) / rows(set);
+            joins.push((self.join(memo, set, next), factor));
+            (set, rest) = (set | next, rest & !next);
+        }
+        Some((early, joins))
     }
 
     /// Enough equalities to make equal all members that the two sets have of each class.

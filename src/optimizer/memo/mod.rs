@@ -1,11 +1,14 @@
 //! The memo: groups of logical expressions that all give the same rows.
 
+mod aggregate_early;
 mod enumerate;
 mod join_graph;
 mod lookup;
 
 use std::rc::Rc;
 
+pub use aggregate_early::split_aggregates;
+use aggregate_early::Steps;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
@@ -84,6 +87,7 @@ pub struct Memo<'a> {
     context: Context<'a>,
     surveyor: Surveyor,
     ctes: &'a [Cte],
+    steps: Steps,
     cte_groups: HashMap<usize, GroupId>,
     lookups: HashMap<(GroupId, Vec<Expr>), GroupId>,
 }
@@ -97,9 +101,9 @@ impl std::ops::Index<GroupId> for Memo<'_> {
 }
 
 impl<'a> Memo<'a> {
-    pub fn new(columns: &'a Columns, ctes: &'a [Cte], context: Context<'a>) -> Self {
+    pub fn new(columns: &'a Columns, ctes: &'a [Cte], steps: Steps, context: Context<'a>) -> Self {
         let (cte_groups, lookups) = Default::default();
-        Memo { groups: vec![], columns, context, surveyor: Surveyor::default(), ctes, cte_groups, lookups }
+        Memo { groups: vec![], columns, context, surveyor: Surveyor::default(), ctes, steps, cte_groups, lookups }
     }
 
     pub fn cte(&mut self, id: usize) -> GroupId {
@@ -114,7 +118,8 @@ impl<'a> Memo<'a> {
     pub fn insert(&mut self, rel: &Rel) -> GroupId {
         match &rel.op {
             Op::Scan(table, own) => self.add_scan(table, own, vec![]),
-            Op::Join(..) => self.insert_joins(rel),
+            Op::Join(..) => self.insert_joins(rel).0,
+            Op::Aggregate(aggregate) if aggregate_early::is_candidate(rel, self.columns) => self.insert_join_aggregate(aggregate, &rel.inputs[0]),
             Op::Filter(conditions) => self.insert_filter(conditions, &rel.inputs[0]),
             op => {
                 let inputs = rel.inputs.iter().map(|input| self.insert(input)).collect();

@@ -1,6 +1,5 @@
 //! Rewrites of the logical tree. Each file holds one rule, headed by why it is valid.
 
-mod aggregate_early;
 mod carry_constraints;
 mod decorrelate;
 mod fuse_scans;
@@ -10,7 +9,6 @@ mod push_filters;
 mod share_ctes;
 mod unnest;
 
-pub use aggregate_early::aggregate_early;
 pub use fuse_scans::fuse_scans;
 pub use prune::prune;
 pub use push_filters::Pusher;
@@ -101,7 +99,7 @@ fn appraise(tree: Tree, statement: &mut Statement, context: Context) -> Appraisa
     };
     simplify(&mut trial, context);
     prune(&mut trial, context);
-    let plan = search::solve(&trial, context);
+    let plan = search::solve(&mut trial, context);
     statement.columns = trial.columns;
     let appraisal = |plan: &Plan| Appraisal { cost: plan.cost.setup + plan.cost.total, rows: plan.rows };
     plan.map_or(Appraisal { cost: f64::INFINITY, rows: 1.0 }, |solution| appraisal(&solution.main))

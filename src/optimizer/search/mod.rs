@@ -17,7 +17,7 @@ use std::rc::Rc;
 use cost::Rates;
 
 use super::ir::{Facts, SortKey, Statement};
-use super::memo::{Group, GroupId, Logical, Memo};
+use super::memo::{Group, GroupId, Logical, Memo, split_aggregates};
 use super::physical::{Cost, Engine, Physical, Plan, Solution, SubqueryPlan};
 use super::{BatchMode, Context};
 
@@ -113,9 +113,11 @@ struct Search<'a> {
 }
 
 /// Nothing if some operator has no implementation.
-pub fn solve(statement: &Statement, context: Context) -> Option<Solution> {
+pub fn solve(statement: &mut Statement, context: Context) -> Option<Solution> {
+    let steps = split_aggregates(statement, context);
+    let statement = &*statement;
     let mut search = Search {
-        memo: Memo::new(&statement.columns, &statement.ctes, context),
+        memo: Memo::new(&statement.columns, &statement.ctes, steps, context),
         statement,
         context,
         rates: Rates(context.settings),
