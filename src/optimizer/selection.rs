@@ -169,12 +169,22 @@ fn filters(join: &HashJoin, restriction: &Restriction, columns: &Columns, contex
         && context.catalog.filters(&restriction.term.expr, columns)
 }
 
+/// How the keys of a join's two sides overlap.
+pub struct Overlap {
+    /// The share of probe rows that find their key.
+    pub matched_share: f64,
+    /// Pairs with equal keys, for each probe row.
+    pub pairs: f64,
+    /// The number of different keys in the build side.
+    pub build_keys: f64,
+    /// For each column of the key alone, the share of probe rows that find their value.
+    pub column_shares: SmallVec<[f64; 2]>,
+}
+
 /// Works out what a join saves on its probe side.
 pub struct Appraiser<'a> {
     pub join: &'a HashJoin,
-    /// The share of probe rows that have a match, and the number of different keys in the build side.
-    pub matched_share: f64,
-    pub build_keys: f64,
+    pub overlap: &'a Overlap,
     pub columns: &'a Columns,
     pub context: Context<'a>,
 }
@@ -193,35 +203,18 @@ impl Appraiser<'_> {
             return (0.0, EVERYTHING);
         }
         if let Physical::Scan { scan, reading, .. } = &plan.op {
-            let selecting = selecting(scan, restrictions, self.columns, self.context);
-            let selecting: Vec<_> = selecting.iter().map(|(condition, selects)| (condition, *selects)).collect();
-            let partitions = partition_share(&selecting, self.build_keys, self.matched_share);
-            let filtering =
-                restrictions.iter().filter(|restriction| filters(self.join, restriction, self.columns, self.context));
-            // One column of several does not filter as the whole key does.
-            let rows =
-                self.matched_share.powf(filtering.clone().count() as f64 / self.join.keys.len().max(1) as f64).min(partitions);
-            // With few keys, the scan looks them up in an index by itself.
-            let is_indexed = |restriction: &Restriction| {
-                let attno = restriction.key.bare_column().map(|column| self.columns[column].attno);
-                scan.table.indexes.iter().any(|index| index.plain && index.columns.first().copied() == attno)
-            };
-            let looked_up = filtering.clone().any(is_indexed).then(|| {
-                let leaves = scan.known.survey.leaves.len() as f64 * partitions;
-                let fetches = scan.known.survey.rows * rows + self.build_keys * leaves.max(1.0);
-                fetches * LOOKED_UP_ROW * self.context.settings.cpu_tuple_cost
-            });
-            let unread = looked_up.map_or(0.0, |cost| 1.0 - cost / reading).max(1.0 - partitions);
-            let saved = reading * left.pages * unread + plan.work * left.rows * (1.0 - rows);
-            return (saved, Survival { pages: 1.0 - unread, rows });
+            let survival = self.at_scan(scan, *reading, restrictions);
+            return (
+                reading * left.pages * (1.0 - survival.pages) + plan.work * left.rows * (1.0 - survival.rows),
+                survival,
+            );
         }
         let (mut saved, mut survival) = (0.0, EVERYTHING);
         for (position, input) in plan.inputs.iter().enumerate() {
             let left = match &plan.op {
-                Physical::HashJoin(join) if position == 0 => Survival {
-                    pages: left.pages * join.leaves.pages,
-                    rows: left.rows * join.leaves.rows,
-                },
+                Physical::HashJoin(join) if position == 0 => {
+                    Survival { pages: left.pages * join.leaves.pages, rows: left.rows * join.leaves.rows }
+                }
                 Physical::HashJoin(_) => EVERYTHING,
                 _ => left,
             };
@@ -230,6 +223,29 @@ impl Appraiser<'_> {
             survival = if position == 0 { here } else { survival };
         }
         (saved + plan.work * left.rows * (1.0 - survival.rows), survival)
+    }
+
+    fn at_scan(&self, scan: &Scan, reading: f64, restrictions: &Restrictions) -> Survival {
+        let (overlap, survey) = (self.overlap, &scan.known.survey);
+        let selecting = selecting(scan, restrictions, self.columns, self.context);
+        let selecting: Vec<_> = selecting.iter().map(|(condition, selects)| (condition, *selects)).collect();
+        let partitions = partition_share(&selecting, overlap.build_keys, overlap.matched_share);
+        let mut survival = Survival { pages: partitions, rows: 1.0 };
+        for restriction in
+            restrictions.iter().filter(|restriction| filters(self.join, restriction, self.columns, self.context))
+        {
+            let share = overlap.column_shares[restriction.position];
+            survival.rows *= share;
+            // With few keys, the scan looks them up in an index by itself.
+            let attno = restriction.key.bare_column().map(|column| self.columns[column].attno);
+            if scan.table.indexes.iter().any(|index| index.plain && index.columns.first().copied() == attno) {
+                let fetches =
+                    survey.rows * share + overlap.build_keys * (survey.leaves.len() as f64 * partitions).max(1.0);
+                survival.pages =
+                    survival.pages.min(fetches * LOOKED_UP_ROW * self.context.settings.cpu_tuple_cost / reading);
+            }
+        }
+        Survival { rows: survival.rows.max(overlap.matched_share).min(partitions), ..survival }
     }
 }
 

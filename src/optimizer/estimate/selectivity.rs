@@ -7,7 +7,7 @@ use crate::optimizer::ir::{Expr, Role, Strategy};
 
 const ONE_BOUND: f64 = 1.0 / 3.0;
 /// Between two bounds. People ask for narrow ranges.
-const TWO_BOUNDS: f64 = 0.02;
+const TWO_BOUNDS: f64 = 0.005;
 const UNKNOWN: f64 = 0.4;
 
 impl Estimate {

@@ -27,11 +27,15 @@ pub fn split_aggregates(statement: &mut Statement, context: Context) -> Steps {
     let mut calls: Vec<Definition> = vec![];
     for tree in statement.trees() {
         tree.rel.walk(&mut |rel| match &rel.op {
-            Op::Aggregate(aggregate) if is_candidate(rel, &statement.columns) => calls.extend_from_slice(&aggregate.calls),
+            Op::Aggregate(aggregate) if is_candidate(rel, &statement.columns) => {
+                calls.extend_from_slice(&aggregate.calls)
+            }
             _ => {}
         });
     }
-    let split = |(column, call): Definition| Some((column, Rc::new(context.catalog.split_aggregate(&call, &mut statement.columns)?)));
+    let split = |(column, call): Definition| {
+        Some((column, Rc::new(context.catalog.split_aggregate(&call, &mut statement.columns)?)))
+    };
     calls.into_iter().filter_map(split).collect()
 }
 
@@ -39,7 +43,8 @@ pub fn is_candidate(rel: &Rel, columns: &Columns) -> bool {
     let has_wide_key = rel.op.key_columns().iter().any(|column| columns[*column].width >= WIDE_KEY);
     // The first step also meets rows that the later joins drop.
     has_wide_key && matches!(below_projections(&rel.inputs[0]).0.op, Op::Join(..)) && {
-        std::iter::successors(Some(rel), |rel| rel.inputs.first().filter(|input| matches!(input.op, Op::Project(_)))).all(|rel| rel.op.facts().may_run_ahead())
+        std::iter::successors(Some(rel), |rel| rel.inputs.first().filter(|input| matches!(input.op, Op::Project(_))))
+            .all(|rel| rel.op.facts().may_run_ahead())
     }
 }
 
@@ -55,9 +60,12 @@ impl Memo<'_> {
     pub(super) fn insert_join_aggregate(&mut self, aggregate: &Aggregate, input: &Rel) -> GroupId {
         let (joins, projections) = below_projections(input);
         let (top, mut graph) = self.insert_joins(joins);
-        let input = projections.iter().fold(top, |below, definitions| self.add_operator(Op::Project(definitions.to_vec()), smallvec![below]));
+        let input = projections
+            .iter()
+            .fold(top, |below, definitions| self.add_operator(Op::Project(definitions.to_vec()), smallvec![below]));
         let group = self.add_operator(Op::Aggregate(aggregate.clone()), smallvec![input]);
-        let spell_out = |expr: &Expr| projections.iter().rev().fold(expr.clone(), |expr, definitions| expr.expanded(definitions));
+        let spell_out =
+            |expr: &Expr| projections.iter().rev().fold(expr.clone(), |expr, definitions| expr.expanded(definitions));
         if !self[top].facts.is_volatile()
             && let Some(alternative) = self.aggregate_in_steps(aggregate, &mut graph, spell_out)
         {
@@ -66,7 +74,12 @@ impl Memo<'_> {
         group
     }
 
-    fn aggregate_in_steps(&mut self, aggregate: &Aggregate, graph: &mut JoinGraph, spell_out: impl Fn(&Expr) -> Expr) -> Option<GroupId> {
+    fn aggregate_in_steps(
+        &mut self,
+        aggregate: &Aggregate,
+        graph: &mut JoinGraph,
+        spell_out: impl Fn(&Expr) -> Expr,
+    ) -> Option<GroupId> {
         let (mut partial, mut combining, mut results) = (vec![], vec![], vec![]);
         for (column, call) in &aggregate.calls {
             match call.aggregate() {
@@ -82,13 +95,19 @@ impl Memo<'_> {
         }
         let keys = Op::Aggregate(aggregate.clone()).key_columns().into_iter();
         let mut keys: Vec<Definition> = keys.map(|column| (column, spell_out(&Expr::Column(column)))).collect();
-        let (mut kept, arguments) = (ColSet::of(keys.iter().map(|(_, value)| value)), ColSet::of(partial.iter().map(|(_, call)| call)));
+        let (mut kept, arguments) =
+            (ColSet::of(keys.iter().map(|(_, value)| value)), ColSet::of(partial.iter().map(|(_, call)| call)));
         let wide: ColSet = kept.iter().filter(|column| self.columns[*column].width >= WIDE_KEY).collect();
-        let (early, joins) = graph.postponing(self, |vertex| vertex.columns.intersects(&wide) && !vertex.columns.intersects(&arguments))?;
+        let (early, joins) = graph
+            .postponing(self, |vertex| vertex.columns.intersects(&wide) && !vertex.columns.intersects(&arguments))?;
 
         kept.add_all(&ColSet::of(joins.iter().flat_map(|(join, _)| &join.on).map(|term| &term.expr)));
         let key = |column: ColId| {
-            let equality = self.context.catalog.identity(self.columns[column].ty, false).filter(|_| self.columns[column].equal_is_identical)?;
+            let equality = self
+                .context
+                .catalog
+                .identity(self.columns[column].ty, false)
+                .filter(|_| self.columns[column].equal_is_identical)?;
             self.context.catalog.group_key(column, &equality, 0).filter(|key| key.hashable)
         };
         let first_keys: Vec<GroupKey> = kept.within(&self[early].columns).iter().map(key).collect::<Option<_>>()?;
@@ -96,13 +115,20 @@ impl Memo<'_> {
         if first_keys.is_empty() || before.groups(first_keys.iter().map(|key| key.column)) > before.rows * MOST_LEFT {
             return None;
         }
-        let mut group = self.add_operator(Op::Aggregate(Aggregate { keys: first_keys, calls: partial, ..Aggregate::default() }), smallvec![early]);
+        let mut group = self.add_operator(
+            Op::Aggregate(Aggregate { keys: first_keys, calls: partial, ..Aggregate::default() }),
+            smallvec![early],
+        );
         for (join, factor) in joins {
             let estimate = Estimate { rows: clamp_rows(self[group].estimate.rows * factor), ..before.clone() };
             group = self.add_join(Join { left: group, ..join }, estimate);
         }
         keys.retain(|(column, value)| *value != Expr::Column(*column));
         let second = Op::Aggregate(Aggregate { calls: combining, ..aggregate.clone() });
-        Some([Op::Project(keys), second, Op::Project(results)].into_iter().fold(group, |below, op| self.add_operator(op, smallvec![below])))
+        Some(
+            [Op::Project(keys), second, Op::Project(results)]
+                .into_iter()
+                .fold(group, |below, op| self.add_operator(op, smallvec![below])),
+        )
     }
 }

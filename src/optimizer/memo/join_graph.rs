@@ -315,7 +315,9 @@ impl JoinGraph {
         let applied_in_right = if self.attachment(right).is_some() { 0 } else { right };
         let is_due = |vertices: Set| vertices & !set == 0 && vertices & !left != 0 && vertices & !applied_in_right != 0;
         let mut due = self.equalities(memo, left, right);
-        due.extend(self.predicates.iter().filter(|predicate| is_due(predicate.vertices)).flat_map(|p| p.terms.iter().cloned()));
+        due.extend(
+            self.predicates.iter().filter(|predicate| is_due(predicate.vertices)).flat_map(|p| p.terms.iter().cloned()),
+        );
         let (kind, on, above) = match self.attachment(right) {
             Some(attachment) if attachment.kind != JoinKind::Inner => (attachment.kind, attachment.on.clone(), due),
             _ => (JoinKind::Inner, due, smallvec![]),

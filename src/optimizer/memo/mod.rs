@@ -7,8 +7,8 @@ mod lookup;
 
 use std::rc::Rc;
 
-pub use aggregate_early::split_aggregates;
 use aggregate_early::Steps;
+pub use aggregate_early::split_aggregates;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
@@ -119,7 +119,9 @@ impl<'a> Memo<'a> {
         match &rel.op {
             Op::Scan(table, own) => self.add_scan(table, own, vec![]),
             Op::Join(..) => self.insert_joins(rel).0,
-            Op::Aggregate(aggregate) if aggregate_early::is_candidate(rel, self.columns) => self.insert_join_aggregate(aggregate, &rel.inputs[0]),
+            Op::Aggregate(aggregate) if aggregate_early::is_candidate(rel, self.columns) => {
+                self.insert_join_aggregate(aggregate, &rel.inputs[0])
+            }
             Op::Filter(conditions) => self.insert_filter(conditions, &rel.inputs[0]),
             op => {
                 let inputs = rel.inputs.iter().map(|input| self.insert(input)).collect();

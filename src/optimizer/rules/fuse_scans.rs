@@ -64,7 +64,8 @@ pub fn fuse_scans(statement: &mut Statement, context: Context) {
     statement.rewrite(|_, mut rel, _| {
         rel.walk_mut(&mut |rel| match &rel.op {
             Op::Aggregate(total) if total.calls.first().is_some_and(|(column, _)| values.contains_key(column)) => {
-                *rel = Rel::default().project(total.calls.iter().map(|(column, _)| (*column, values[column].clone())).collect());
+                *rel = Rel::default()
+                    .project(total.calls.iter().map(|(column, _)| (*column, values[column].clone())).collect());
             }
             _ => {}
         });
@@ -87,7 +88,11 @@ fn read_once(statement: &mut Statement, source: ColId) -> Expr {
 impl Total {
     fn of(rel: &Rel) -> Option<Total> {
         let Op::Aggregate(aggregate @ Aggregate { sets: None, .. }) = &rel.op else { return None };
-        if !aggregate.keys.is_empty() || aggregate.calls.is_empty() || !rel.outer_columns().is_empty() || !rel.facts().may_run_ahead() {
+        if !aggregate.keys.is_empty()
+            || aggregate.calls.is_empty()
+            || !rel.outer_columns().is_empty()
+            || !rel.facts().may_run_ahead()
+        {
             return None;
         }
         let mut total = Total { rel: rel.clone(), scans: vec![], conditions: vec![], calls: aggregate.calls.clone() };
@@ -95,8 +100,12 @@ impl Total {
         while let Some(rel) = pending.pop() {
             match &rel.op {
                 Op::Scan(table, own) if table.scannable => total.scans.push((table.clone(), own.clone())),
-                Op::Filter(conditions) | Op::Join(JoinKind::Inner, conditions) => total.conditions.extend_from_slice(conditions),
-                Op::Project(definitions) => total.exprs_mut().for_each(|expr| *expr = expr.clone().expanded(definitions)),
+                Op::Filter(conditions) | Op::Join(JoinKind::Inner, conditions) => {
+                    total.conditions.extend_from_slice(conditions)
+                }
+                Op::Project(definitions) => {
+                    total.exprs_mut().for_each(|expr| *expr = expr.clone().expanded(definitions))
+                }
                 _ => return None,
             }
             pending.extend(&rel.inputs);
@@ -116,7 +125,10 @@ impl Family {
         let mut names = HashMap::new();
         for (position, (_, own)) in total.scans.iter().enumerate() {
             for column in own {
-                names.insert(*column, *self.columns.entry((position, columns[*column].attno)).or_insert_with(|| columns.twin(*column)));
+                names.insert(
+                    *column,
+                    *self.columns.entry((position, columns[*column].attno)).or_insert_with(|| columns.twin(*column)),
+                );
             }
         }
         total.exprs_mut().for_each(|expr| expr.substitute(&|column| names.get(&column).copied().map(Expr::Column)));
@@ -127,10 +139,15 @@ impl Family {
     fn fuse(&self, columns: &mut Columns, context: Context) -> Option<(Rel, Vec<(ColId, ColId)>)> {
         let first = &self.members[0];
         let is_common = |condition: &&Expr| self.members.iter().all(|total| total.conditions.contains(condition));
-        let own = |total: &Total| total.conditions.iter().filter(|condition| !is_common(condition)).cloned().collect::<Vec<_>>();
-        let of_table = |position: usize| self.columns.iter().filter(|((at, _), _)| *at == position).map(|(_, column)| *column).collect();
+        let own = |total: &Total| {
+            total.conditions.iter().filter(|condition| !is_common(condition)).cloned().collect::<Vec<_>>()
+        };
+        let of_table = |position: usize| {
+            self.columns.iter().filter(|((at, _), _)| *at == position).map(|(_, column)| *column).collect()
+        };
         let tables: Vec<ColSet> = (0..first.scans.len()).map(of_table).collect();
-        if !self.members.iter().flat_map(own).all(|condition| tables.iter().any(|table| condition.only_mentions(table))) {
+        if !self.members.iter().flat_map(own).all(|condition| tables.iter().any(|table| condition.only_mentions(table)))
+        {
             return None;
         }
         let scans = first.scans.iter().zip(&tables).map(|((table, _), read)| {
@@ -146,13 +163,17 @@ impl Family {
         let (mut tests, mut calls, mut outputs) = (Vec::<Definition>::new(), vec![], vec![]);
         for total in &self.members {
             let test = Expr::all(own(total));
-            let wanted = tests.iter().find(|(_, known)| *known == test).map(|(column, _)| *column).unwrap_or_else(|| {
-                tests.push((columns.add(context.catalog.describe(test.ty(columns))), test));
-                tests[tests.len() - 1].0
-            });
+            let wanted =
+                tests.iter().find(|(_, known)| *known == test).map(|(column, _)| *column).unwrap_or_else(|| {
+                    tests.push((columns.add(context.catalog.describe(test.ty(columns))), test));
+                    tests[tests.len() - 1].0
+                });
             for (column, call) in &total.calls {
                 let shared = columns.twin(*column);
-                calls.push((shared, context.catalog.build(Builtin::Filtered(call.clone(), Expr::Column(wanted)), columns)));
+                calls.push((
+                    shared,
+                    context.catalog.build(Builtin::Filtered(call.clone(), Expr::Column(wanted)), columns),
+                ));
                 outputs.push((*column, shared));
             }
         }

@@ -14,8 +14,12 @@ pub struct Pusher<'a> {
 impl Pusher<'_> {
     /// `rel` filtered by `conditions`, none of which is volatile.
     pub fn push(&self, rel: Rel, conditions: Vec<Expr>) -> Rel {
+        self.sink(rel, self.tidy(conditions))
+    }
+
+    /// Like `push`, for conditions that are tidy.
+    fn sink(&self, rel: Rel, conditions: Vec<Expr>) -> Rel {
         self.catalog.check_interrupts();
-        let conditions = self.tidy(conditions);
         if conditions.iter().any(is_never_true) {
             return empty(&rel);
         }
@@ -103,7 +107,8 @@ impl Pusher<'_> {
         let (mut left_columns, mut right_columns) = (left.columns(), right.columns());
 
         // Where a condition drops all null-extended rows of a side, the join need not make them.
-        let rejects = |side: &ColSet| conditions.iter().any(|condition| condition.rejects_nulls(side));
+        let is_outer = matches!(kind, JoinKind::Left | JoinKind::Full);
+        let rejects = |side: &ColSet| is_outer && conditions.iter().any(|condition| condition.rejects_nulls(side));
         kind = match (kind, kind == JoinKind::Full && rejects(&left_columns), rejects(&right_columns)) {
             (JoinKind::Left, _, true) | (JoinKind::Full, true, true) => JoinKind::Inner,
             (JoinKind::Full, true, false) => JoinKind::Left,
@@ -126,8 +131,11 @@ impl Pusher<'_> {
         }
 
         let (mut to_left, mut to_right, mut above) = (vec![], vec![], vec![]);
+        on = self.tidy(on);
         if kind == JoinKind::Inner {
-            on.append(&mut conditions);
+            // Most of a large join's conditions only pass through on their way to the left.
+            to_left.extend(conditions.extract_if(.., |c| !c.mentions(&right_columns) && c.mentions(&left_columns)));
+            on = self.tidy([on, std::mem::take(&mut conditions)].concat());
         }
         for condition in conditions {
             match kind != JoinKind::Full && !condition.mentions(&right_columns) {
@@ -138,7 +146,7 @@ impl Pusher<'_> {
         }
         let drops_left = matches!(kind, JoinKind::Inner | JoinKind::Semi);
         let mut kept = vec![];
-        for condition in self.tidy(on) {
+        for condition in on {
             match (condition.mentions(&left_columns), condition.mentions(&right_columns)) {
                 _ if kind == JoinKind::Full || condition.is_volatile() => kept.push(condition),
                 // Free of both sides, it decides once for the whole join.
@@ -156,7 +164,7 @@ impl Pusher<'_> {
             to_left.extend(above.iter().filter_map(|condition| implied_for(condition, &left_columns)));
         }
 
-        left = self.push(left, to_left);
+        left = if matches!(left.op, Op::Join(..)) { self.sink(left, to_left) } else { self.push(left, to_left) };
         if kind != JoinKind::Full {
             to_right.extend(carry(self, &constraints(&left), &kept, &right_columns));
         }

@@ -7,7 +7,7 @@ use crate::optimizer::ir::Facts;
 use crate::optimizer::physical::{Engine, Physical, Plan};
 
 /// PostgreSQL's `parallel_setup_cost` is low against what a worker takes to start and to stop.
-const SETUP_WEIGHT: f64 = 2.5;
+const SETUP_WEIGHT: f64 = 4.5;
 /// And its `parallel_tuple_cost` is high against what a row takes to cross.
 const TUPLE_WEIGHT: f64 = 0.5;
 

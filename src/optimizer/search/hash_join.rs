@@ -5,21 +5,12 @@ use std::rc::Rc;
 use super::{Candidate, Contest, Distribution, Request, Search};
 use crate::optimizer::estimate::Matching;
 use crate::optimizer::ir::{Facts, JoinKind};
-use crate::optimizer::memo::{GroupId, Join, Terms};
+use crate::optimizer::memo::{GroupId, Join, Term, Terms};
 use crate::optimizer::physical::{Engine, HashJoin, Physical, Plan, Survival};
-use crate::optimizer::selection::Appraiser;
+use crate::optimizer::selection::{Appraiser, Overlap};
 
 /// An inner join never builds on a side that is this many times the other.
 const MOST_LOPSIDED: f64 = 8.0;
-
-/// The sizes of a join with its sides chosen.
-struct Volumes {
-    /// The share of probe rows that find their key.
-    matched_share: f64,
-    /// Pairs with equal keys, for each probe row.
-    pairs: f64,
-    build_keys: f64,
-}
 
 impl Search<'_> {
     pub(super) fn implement_hash_join(&mut self, contest: &mut Contest, join: &Join) {
@@ -101,27 +92,27 @@ impl Search<'_> {
         let request = contest.request;
         let Some(probe_plan) = self.best(probe, request) else { return };
         let Some(build_plan) = self.best(build, &Request::whole(request.undivided())) else { return };
-        let volumes = self.volumes(&join, probe, build);
-        self.offer_hash_join(contest, &join, &volumes, &probe_plan, &build_plan);
+        let overlap = self.overlap(&join, probe, build);
+        self.offer_hash_join(contest, &join, &overlap, &probe_plan, &build_plan);
         match request.distribution {
             // A Gather in the probe side cuts it off from the build side's help.
             Distribution::Leader => {
                 if let Some(local) =
                     self.best(probe, &request.at(Distribution::Local)).filter(|local| !Rc::ptr_eq(local, &probe_plan))
                 {
-                    self.offer_hash_join(contest, &join, &volumes, &local, &build_plan);
+                    self.offer_hash_join(contest, &join, &overlap, &local, &build_plan);
                 }
             }
             Distribution::Divided if join.engine == Engine::Batches && self.context.settings.enable_parallel_hash => {
                 if let Some(shared) = self.best(build, &Request::whole(Distribution::Divided)) {
-                    self.offer_hash_join(contest, &join, &volumes, &probe_plan, &shared);
+                    self.offer_hash_join(contest, &join, &overlap, &probe_plan, &shared);
                 }
             }
             _ => {}
         }
     }
 
-    fn volumes(&self, join: &HashJoin, probe: GroupId, build: GroupId) -> Volumes {
+    fn overlap(&self, join: &HashJoin, probe: GroupId, build: GroupId) -> Overlap {
         let (probe, build) = (&self.memo[probe], &self.memo[build]);
         let matching = Matching::of(
             &probe.estimate,
@@ -131,14 +122,19 @@ impl Search<'_> {
         );
         let distinct = join.keys.iter().filter_map(|(term, side)| build.estimate.spread(&term.expr.args()[1 - side]));
         let build_keys = distinct.map(|spread| spread.distinct).reduce(f64::max).unwrap_or(build.estimate.rows);
-        Volumes { matched_share: matching.matched_share, pairs: matching.matches, build_keys }
+        let alone = |(term, _): &(Rc<Term>, usize)| match join.keys.len() {
+            1 => matching.matched_share,
+            _ => Matching::of(&probe.estimate, &build.estimate, &build.columns, [&term.expr]).matched_share,
+        };
+        let column_shares = join.keys.iter().map(alone).collect();
+        Overlap { matched_share: matching.matched_share, pairs: matching.matches, build_keys, column_shares }
     }
 
     fn offer_hash_join(
         &mut self,
         contest: &mut Contest,
         join: &HashJoin,
-        volumes: &Volumes,
+        overlap: &Overlap,
         probe: &Rc<Plan>,
         build: &Rc<Plan>,
     ) {
@@ -161,24 +157,17 @@ impl Search<'_> {
             return;
         }
 
-        let appraiser = Appraiser {
-            join,
-            matched_share: volumes.matched_share,
-            build_keys: volumes.build_keys,
-            columns: self.memo.columns,
-            context: self.context,
-        };
+        let appraiser = Appraiser { join, overlap, columns: self.memo.columns, context: self.context };
         let (saved, leaves) = if join.may_publish { appraiser.saving(probe, build) } else { (0.0, join.leaves) };
         let stops_at_first = !join.kind.returns_right() && !join.is_reversed && join.residual.is_empty();
         let pairs = probe.rows
             * if stops_at_first {
-                volumes.matched_share
+                overlap.matched_share
             } else {
-                volumes.pairs * if join.keys.is_empty() { leaves.rows } else { 1.0 }
+                overlap.pairs * if join.keys.is_empty() { leaves.rows } else { 1.0 }
             };
         let probed = probe.rows * leaves.rows;
-        let filtering =
-            if engine == Engine::Batches { probe.rows * leaves.pages * rates.tuples(0.02) } else { 0.0 };
+        let filtering = if engine == Engine::Batches { probe.rows * leaves.pages * rates.tuples(0.02) } else { 0.0 };
         let work = rates.handover(probe, engine) * leaves.rows
             + probed * rates.probe(engine, join.keys.len(), table_bytes)
             + pairs

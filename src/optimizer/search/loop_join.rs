@@ -76,9 +76,8 @@ impl Search<'_> {
         // A search for a match that is not there reads everything.
         let read = (1.0 + request.share) / 2.0;
         let run = Cost { total: plan.cost.startup + (plan.cost.total - plan.cost.startup) * read, ..plan.cost };
-        let run = run.plus(
-            self.rates.handover(&plan, Engine::Rows) * read + self.rates.node_setup(engine_of(&plan)) / 4.0,
-        );
+        let run =
+            run.plus(self.rates.handover(&plan, Engine::Rows) * read + self.rates.node_setup(engine_of(&plan)) / 4.0);
         let loops = sides.outer_plan.rows.max(FEWEST_LOOPS);
         self.offer_loop(contest, sides, &plan, Cost::default().beside(run, loops), on);
 

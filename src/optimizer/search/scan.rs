@@ -9,7 +9,7 @@ use crate::optimizer::{BatchMode, Delegation};
 
 /// What our scan pays for a page, in `seq_page_cost`; a fresh worker pays more, to map it.
 const PAGE: f64 = 0.5;
-const WORKER_PAGE: f64 = 0.65;
+const WORKER_PAGE: f64 = 0.75;
 /// In tuples: opening a leaf; planning and starting one under PostgreSQL's Append; descending a btree.
 const OPEN_LEAF: f64 = 150.0;
 const PLAN_LEAF: f64 = 1000.0;
@@ -141,8 +141,7 @@ impl Search<'_> {
             } else {
                 known.survey.rows / known.unfiltered.groups(prefix) * if has_key { 1.0 } else { scan.visited }
             };
-            let fetch =
-                self.rates.tuples(if is_clustered { 5.0 } else { SCATTERED_ROW });
+            let fetch = self.rates.tuples(if is_clustered { 5.0 } else { SCATTERED_ROW });
             let descents = self.rates.tuples(DESCENT) * (known.survey.leaves.len() as f64 * scan.visited).max(1.0);
             Some((
                 descents,
