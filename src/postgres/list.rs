@@ -15,6 +15,15 @@ pub unsafe fn pointers<T>(list: *const List) -> impl DoubleEndedIterator<Item = 
     unsafe { cells(list).iter().map(|cell| cell.ptr_value.cast()) }
 }
 
+/// One element in constant time, which `pointers(list).nth(index)` does not take.
+///
+/// # Safety
+/// `list` is null or a list of pointers to `T`.
+pub unsafe fn pointer_at<T>(list: *const List, index: usize) -> Option<*mut T> {
+    // SAFETY: the caller vouches for the kind of the cells.
+    unsafe { cells(list).get(index).map(|cell| cell.ptr_value.cast()) }
+}
+
 /// # Safety
 /// `list` is null or a list of OIDs, and does not change while it is read.
 pub unsafe fn oids(list: *const List) -> impl ExactSizeIterator<Item = Oid> + Clone {

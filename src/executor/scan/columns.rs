@@ -94,6 +94,23 @@ impl Columns {
         self.decimals = true;
     }
 
+    /// Sorting by this gives the fastest order in which to decode.
+    pub fn stored_order(&self, position: usize) -> i16 {
+        self.row[position].varattno
+    }
+
+    /// Roughly what it takes to reach, decode and test some columns, where a leading integer takes 1.
+    pub fn cost(&self, positions: &[usize]) -> f32 {
+        let own = |&position: &usize| match self.sources[position] {
+            Source::Stored { scale: Some(_), .. } => 2.5,
+            Source::Stored { column, .. } if self.root.storage()[column].attbyval => 1.0,
+            _ => 5.0,
+        };
+        let last = positions.iter().map(|&position| self.stored_order(position)).max().unwrap_or(0);
+        let before = self.root.storage().iter().take(last.max(1) as usize - 1);
+        positions.iter().map(own).sum::<f32>() + 0.4 * before.filter(|column| column.attlen < 0).count() as f32
+    }
+
     pub fn layouts(&self) -> Vec<Layout> {
         self.row.iter().map(|var| layout_of(var.vartype)).collect()
     }

@@ -44,11 +44,12 @@ pub struct Scan {
 impl Scan {
     pub fn begin(node: Node, spec: ScanSpec) -> Self {
         let (early_qual, late_qual) = split_qual(node.qual());
+        let columns = Columns::new(node, spec.range_index, &late_qual);
         Self {
             node,
             leaves: Leaves::new(node, &spec),
-            columns: Columns::new(node, spec.range_index, &late_qual),
-            sieve: Sieve::new(node, &spec.filters, early_qual),
+            sieve: Sieve::new(node, &columns, &spec.filters, early_qual),
+            columns,
             late_qual,
             shared: None,
             current: None,
@@ -84,8 +85,9 @@ impl Scan {
                 Some((leaf, PageReader::open(self.node.estate(), table, Extent { size, shared, only }, reach)));
         }
         let (_, reader) = self.current.as_mut()?;
+        let pages = if self.columns.has_whole_row() { 1 } else { 1 << self.runs.min(RUN_PAGES.ilog2() as usize) };
         self.runs += 1;
-        reader.read(self.runs.min(if self.columns.has_whole_row() { 1 } else { RUN_PAGES }), &mut self.tuples);
+        reader.read(pages, &mut self.tuples);
         let mut run = self.columns.run(reader, &mut self.tuples);
         self.sieve.apply(&mut run);
         Some(run.finish())

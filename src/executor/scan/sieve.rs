@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::columns::{Columns, Run};
 use crate::batch::key_filter::FilterKind;
 use crate::executor::channel::FilterChannel;
-use crate::executor::expression::{Filter, Scope};
+use crate::executor::expression::{Filter, Scope, cannot_fail, has_kernels};
 use crate::executor::node::Node;
 use crate::executor::spec::FilterUse;
 use crate::executor::tail::count_removed;
@@ -17,6 +17,9 @@ use crate::postgres::node::Ptr;
 const USELESS_ABOVE: f32 = 0.8;
 /// How many runs a useless filter sits out before it is tried again, since the data may change along the table.
 const RESTING_RUNS: u32 = 32;
+
+/// Of a conjunct that runs in PostgreSQL's evaluator, in the units of `Columns::cost`.
+const INTERPRETED_COST: f32 = 20.0;
 
 /// The share of recent rows that passed a test.
 #[derive(Clone, Copy, Default)]
@@ -38,17 +41,33 @@ impl PassRate {
     fn share(self) -> f32 {
         self.passed / (self.tested + 256.0)
     }
+
+    /// What a test of this cost pays for each row that it removes. The lowest goes first.
+    fn rank(self, cost: f32) -> f32 {
+        cost / (1.0 - self.share())
+    }
 }
 
-struct Conjunct {
+/// The conjuncts that read the same columns.
+struct Conjuncts {
     filter: Filter,
     columns: Vec<usize>,
+    /// Then they must wait for all conjuncts before them, which may keep every row away.
+    may_fail: bool,
+    cost: f32,
     rate: PassRate,
+}
+
+#[derive(Clone, Copy)]
+enum Test {
+    Conjuncts(usize),
+    Filter(usize),
 }
 
 struct RuntimeFilter {
     channel: Rc<FilterChannel>,
     column: usize,
+    cost: f32,
     /// Which of the channel's filters the rate describes.
     generation: Option<u64>,
     rate: PassRate,
@@ -83,58 +102,79 @@ impl RuntimeFilter {
 
 pub struct Sieve {
     node: Node,
-    conjuncts: Vec<Conjunct>,
+    conjuncts: Vec<Conjuncts>,
     filters: Vec<RuntimeFilter>,
-    /// Positions in `filters`.
-    due: Vec<usize>,
+    /// With their ranks.
+    order: Vec<(f32, Test)>,
 }
 
 impl Sieve {
-    pub fn new(node: Node, filters: &[FilterUse], qual: Vec<Ptr>) -> Self {
-        let conjunct = |expression| {
-            let filter = Filter::compile([expression], Scope::new(node.plan_state()));
-            Conjunct { columns: filter.columns().to_vec(), filter, rate: PassRate::default() }
+    pub fn new(node: Node, columns: &Columns, filters: &[FilterUse], qual: Vec<Ptr>) -> Self {
+        let scope = Scope::new(node.plan_state());
+        let mut groups: Vec<(Vec<usize>, Vec<Ptr>, bool)> = Vec::new();
+        for conjunct in qual {
+            let (mut read, may_fail) = (scope.columns([conjunct]), !cannot_fail(conjunct));
+            read.sort_unstable_by_key(|&position| columns.stored_order(position));
+            match groups.iter_mut().find(|(other, ..)| !may_fail && *other == read) {
+                Some((_, members, _)) => members.push(conjunct),
+                None => groups.push((read, vec![conjunct], may_fail)),
+            }
+        }
+        let conjuncts = |(read, members, may_fail): (Vec<usize>, Vec<Ptr>, bool)| {
+            let interpreted = members.iter().filter(|&&member| !has_kernels(member)).count();
+            let cost = columns.cost(&read) + interpreted as f32 * INTERPRETED_COST;
+            Conjuncts {
+                filter: Filter::compile(members, scope),
+                columns: read,
+                may_fail,
+                cost,
+                rate: PassRate::default(),
+            }
         };
         let filter = |used: &FilterUse| RuntimeFilter {
             channel: FilterChannel::open(node, used.channel),
             column: used.column,
+            cost: columns.cost(&[used.column]),
             generation: None,
             rate: PassRate::default(),
             resting: 0,
             removed: 0,
             indexed: false,
         };
-        Self {
-            node,
-            conjuncts: qual.into_iter().map(conjunct).collect(),
-            filters: filters.iter().map(filter).collect(),
-            due: Vec::new(),
-        }
+        let (conjuncts, filters) = (groups.into_iter().map(conjuncts).collect(), filters.iter().map(filter).collect());
+        Self { node, conjuncts, filters, order: Vec::new() }
     }
 
     pub fn reads_columns(&self) -> bool {
         !self.filters.is_empty() || self.conjuncts.iter().any(|conjunct| !conjunct.columns.is_empty())
     }
 
-    /// The conjuncts keep their order, which may guard against errors and leaks. A run-time filter can do neither, and
-    /// goes before any conjunct that is not clearly more selective.
+    /// A test that cannot fail reveals nothing about a row, so it may even go before a security barrier's own.
     pub fn apply(&mut self, run: &mut Run) {
-        self.due.clear();
-        self.due.extend((0..self.filters.len()).filter(|&filter| self.filters[filter].is_due()));
-        self.due.sort_by(|&a, &b| self.filters[a].rate.share().total_cmp(&self.filters[b].rate.share()));
+        self.order.clear();
+        for (index, filter) in self.filters.iter_mut().enumerate() {
+            self.order.extend(filter.is_due().then(|| (filter.rate.rank(filter.cost), Test::Filter(index))));
+        }
+        let mut highest = 0f32;
+        for (index, conjuncts) in self.conjuncts.iter().enumerate() {
+            let rank = conjuncts.rate.rank(conjuncts.cost);
+            highest = highest.max(rank);
+            self.order.push((if conjuncts.may_fail { highest } else { rank }, Test::Conjuncts(index)));
+        }
+        self.order.sort_by(|a, b| a.0.total_cmp(&b.0));
 
-        let (mut filters, mut conjuncts) = (self.due.iter().copied().peekable(), self.conjuncts.iter_mut().peekable());
-        while run.rows() > 0 {
-            let rival = conjuncts.peek().map_or(f32::INFINITY, |conjunct| conjunct.rate.share() * 2.0);
-            if let Some(filter) = filters.next_if(|&filter| self.filters[filter].rate.share() <= rival) {
-                self.filters[filter].apply(run);
-                continue;
+        for &(_, test) in &self.order {
+            match test {
+                _ if run.rows() == 0 => break,
+                Test::Filter(index) => self.filters[index].apply(run),
+                Test::Conjuncts(index) => {
+                    let conjuncts = &mut self.conjuncts[index];
+                    let (tested, rows) = (run.rows(), conjuncts.filter.select(run.with(&conjuncts.columns)));
+                    run.retain(&rows);
+                    conjuncts.rate.record(tested, rows.len());
+                    count_removed(self.node.state(), tested - rows.len());
+                }
             }
-            let Some(conjunct) = conjuncts.next() else { break };
-            let (tested, rows) = (run.rows(), conjunct.filter.select(run.with(&conjunct.columns)));
-            run.retain(&rows);
-            conjunct.rate.record(tested, rows.len());
-            count_removed(self.node.state(), tested - rows.len());
         }
     }
 

@@ -37,16 +37,16 @@ pub(super) struct Upcoming {
 }
 
 impl Upcoming {
-    /// Calls `work` for each item, with its position.
+    /// Calls `work` for each item, with its position, and asks for so many lines each time.
     #[inline(always)]
-    pub fn along<T>(&mut self, items: &mut [T], mut work: impl FnMut(usize, &mut T)) {
-        const PAGE_LINES: usize = PAGE_BYTES / CACHE_LINE;
+    pub fn along<T>(&mut self, items: &mut [T], lines: usize, mut work: impl FnMut(usize, &mut T)) {
         let mut position = 0;
-        for chunk in items.chunks_mut(PAGE_LINES) {
-            // Once nothing is left, it asks for a line that it has.
-            let (mut line, step) = self.pages.pop().map_or((chunk.as_ptr().cast(), 0), |page| (page, CACHE_LINE));
+        for chunk in items.chunks_mut(PAGE_BYTES / CACHE_LINE / lines) {
+            // Once nothing is left, it asks for lines that it has.
+            let (mut line, step) =
+                self.pages.pop().map_or((chunk.as_ptr().cast(), 0), |page| (page, lines * CACHE_LINE));
             for item in chunk {
-                prefetch(line, 1);
+                prefetch(line, lines);
                 work(position, item);
                 (line, position) = (line.wrapping_add(step), position + 1);
             }
@@ -62,6 +62,7 @@ impl Upcoming {
         unsafe {
             self.along(
                 items,
+                1,
                 #[inline(always)]
                 |position, item| room.add(position).write(function(item)),
             );

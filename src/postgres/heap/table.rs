@@ -4,6 +4,7 @@ use std::ffi::CStr;
 
 use pgrx::pg_sys::{self, CompactAttribute, Datum, EState, ForkNumber, FormData_pg_attribute, Oid, RelationData};
 
+use crate::postgres::list;
 use crate::postgres::node::Ptr;
 
 /// The executor keeps it open until the query ends. Columns are counted from 0.
@@ -21,9 +22,10 @@ impl Table {
     /// The table of a range table entry, without opening it.
     pub fn oid_of(estate: Ptr<EState>, range_index: u32) -> Oid {
         // SAFETY: the range table is a list of entries.
-        let mut entries = unsafe { crate::postgres::list::pointers::<pg_sys::RangeTblEntry>(estate.es_range_table) };
-        // SAFETY: as above.
-        unsafe { (*entries.nth(range_index as usize - 1).expect("the plan names a range table entry")).relid }
+        unsafe {
+            let entry = list::pointer_at::<pg_sys::RangeTblEntry>(estate.es_range_table, range_index as usize - 1);
+            (*entry.expect("the plan names a range table entry")).relid
+        }
     }
 
     /// In the server's encoding.

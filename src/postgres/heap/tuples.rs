@@ -17,6 +17,8 @@ use crate::batch::{Layout, Scale, Values, Vector, decimal};
 const BITMAP_START: usize = std::mem::offset_of!(HeapTupleHeaderData, t_bits);
 const MASK_COLUMNS: usize = 64;
 const TUPLE_ALIGNMENT: usize = 8;
+/// So many tuples step over varlenas side by side.
+const GROUP: usize = 4;
 const VARLENA: i16 = -1;
 
 /// What is read in place of a NULL, whose cursor may be at the very end of its page. As a varlena it is short and
@@ -51,6 +53,17 @@ impl Tuple {
         }
     }
 
+    /// Steps over the values that it stores for some varlena columns, the first of which `offset` leads to.
+    #[inline(always)]
+    unsafe fn skip_varlenas(&mut self, offset: usize, columns: u64, alignment: usize) {
+        let (mut cursor, mut left) = (self.cursor + offset, self.stored & columns);
+        while left != 0 {
+            // SAFETY: the tuple stores another value.
+            (cursor, left) = (unsafe { varlena_at(cursor, alignment) }.1, left & (left - 1));
+        }
+        self.cursor = cursor;
+    }
+
     /// The bits of the 64 columns from `first` on.
     unsafe fn stored_from(self, first: usize) -> u64 {
         // SAFETY: a tuple with NULLs has a bit for each of its columns.
@@ -63,6 +76,34 @@ impl Tuple {
                 .fold(0, |bits, column| bits | 1 << (column - first))
         }
     }
+}
+
+/// As `Tuple::skip_varlenas`, unless a value is NULL or has no short header. Each step waits for the one before it,
+/// so only those of different tuples can overlap.
+#[inline(always)]
+unsafe fn skip_short_varlenas(group: &mut [Tuple; GROUP], offset: usize, columns: u64, count: usize) -> bool {
+    let [a, b, c, d] = group;
+    if a.stored & b.stored & c.stored & d.stored & columns != columns {
+        return false;
+    }
+    let mut at = (a.cursor + offset, b.cursor + offset, c.cursor + offset, d.cursor + offset);
+    for _ in 0..count {
+        // SAFETY: each cursor is at a stored value.
+        let payloads = unsafe { (short_payload(at.0), short_payload(at.1), short_payload(at.2), short_payload(at.3)) };
+        if payloads.0 | payloads.1 | payloads.2 | payloads.3 >= 128 {
+            return false;
+        }
+        at = (at.0 + payloads.0 + 1, at.1 + payloads.1 + 1, at.2 + payloads.2 + 1, at.3 + payloads.3 + 1);
+    }
+    (a.cursor, b.cursor, c.cursor, d.cursor) = at;
+    true
+}
+
+/// The bytes after a short varlena header. Any other first byte gives a huge number.
+#[inline(always)]
+unsafe fn short_payload(at: usize) -> usize {
+    // SAFETY: the caller has a value there.
+    usize::from(unsafe { *(at as *const u8) }).wrapping_sub(3).rotate_right(1)
 }
 
 /// How many columns the table had when the tuple was stored.
@@ -329,6 +370,7 @@ impl Tuples {
             move || {
                 upcoming.along(
                     tuples,
+                    1,
                     #[inline(always)]
                     move |_, tuple| tuple.cursor = new_cursor(tuple),
                 )
@@ -347,15 +389,24 @@ impl Tuples {
     unsafe fn step_varlenas(&mut self, columns: &[CompactAttribute]) {
         let (count, offset, alignment) = (self.alike(columns), self.offset, usize::from(columns[0].attalignby));
         let mask = low_bits(count) << (self.column % MASK_COLUMNS);
-        self.move_each(
+        let (upcoming, (groups, rest)) = (&mut self.upcoming, self.tuples.as_chunks_mut());
+        // SAFETY: the caller has the cursors at the first column.
+        vectorized(
             #[inline(always)]
-            move |tuple| {
-                let (mut cursor, mut left) = (tuple.cursor + offset, tuple.stored & mask);
-                while left != 0 {
-                    // SAFETY: the caller has the cursors at the first column, and the tuple stores another value.
-                    (cursor, left) = (unsafe { varlena_at(cursor, alignment) }.1, left & (left - 1));
-                }
-                cursor
+            move || unsafe {
+                upcoming.along(
+                    groups,
+                    GROUP,
+                    #[inline(always)]
+                    move |_, group| {
+                        if !skip_short_varlenas(group, offset, mask, count) {
+                            for tuple in group {
+                                tuple.skip_varlenas(offset, mask, alignment);
+                            }
+                        }
+                    },
+                );
+                rest.iter_mut().for_each(|tuple| tuple.skip_varlenas(offset, mask, alignment));
             },
         );
         (self.column, self.offset, self.alignment, self.moved) = (self.column + count, 0, 1, true);
