@@ -1,0 +1,5 @@
+//! The optimizer against a made-up catalog: trees in, trees out, and no server.
+
+mod rules;
+mod search;
+mod world;
