@@ -64,7 +64,8 @@ impl Templates {
         self.planning.depend_on(node);
         node.cast().into_iter().for_each(aggregate::resolve_state_type);
         let fingerprint = node.fingerprint();
-        let is_same = |known: &&Rc<Template>| self.node(known).equals(node);
+        // PostgreSQL's equality overlooks which keys a GROUPING() names.
+        let is_same = |known: &&Rc<Template>| node.tag() != NodeTag::T_GroupingFunc && self.node(known).equals(node);
         if let Some(known) =
             self.by_fingerprint.borrow().get(&fingerprint).and_then(|bucket| bucket.iter().find(is_same))
         {

@@ -40,11 +40,12 @@ pub enum Failure {
 
 type Pass = fn(&mut Statement, Context);
 
-const PASSES: [(&str, Pass); 5] = [
+const PASSES: [(&str, Pass); 6] = [
     ("unnest", rules::unnest),
     ("simplify", rules::simplify),
     ("prune", rules::prune),
     ("share CTEs", rules::share_ctes),
+    ("drop repeats", rules::drop_repeats),
     ("fuse scans", rules::fuse_scans),
 ];
 

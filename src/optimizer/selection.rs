@@ -15,6 +15,8 @@ use super::{Context, Selects};
 const FEWEST_FILTERED_ROWS: f64 = 500.0;
 /// What a scan pays for a key or a row that it finds through an index, in tuples.
 const LOOKED_UP_ROW: f64 = 40.0;
+/// What a selector pays for a build row, in tuples.
+const ROUTED_ROW: f64 = 8.0;
 
 /// A join condition on its way down the probe side. Rows that fail it for every build row may be dropped.
 #[derive(Clone)]
@@ -304,7 +306,7 @@ impl Placer<'_> {
             return;
         }
         let plan = Rc::make_mut(plan);
-        let Physical::Scan { scan, selectors, filters: consumed, .. } = &mut plan.op else {
+        let Physical::Scan { scan, selectors, filters: consumed, reading } = &mut plan.op else {
             for position in 0..plan.inputs.len() {
                 let routed = routed(plan, position, restrictions, self.columns);
                 self.deliver(&mut plan.inputs[position], join, &routed, build_rows, published);
@@ -313,7 +315,8 @@ impl Placer<'_> {
         };
         let conditions: Vec<Expr> =
             selecting(scan, restrictions, self.columns, self.context).into_iter().map(|(c, _)| c).collect();
-        if !conditions.is_empty() {
+        let routing = build_rows * ROUTED_ROW * self.context.settings.cpu_tuple_cost;
+        if !conditions.is_empty() && (join.leaves.pages < 0.9 || routing < 100.0 + *reading / 50.0) {
             let channel = self.open_channel();
             selectors.push(channel);
             published.targets.push(SelectorTarget { channel, scan: scan.clone(), conditions });

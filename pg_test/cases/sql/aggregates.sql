@@ -31,6 +31,7 @@ select count(*), sum(l.fee) from loan l join nothing n on n.id = l.days;
 
 -- Grouping sets.
 select genre, weight, count(*), grouping(genre, weight) from book group by rollup (genre, weight);
+select genre, title, grouping(genre), grouping(title) from book group by rollup (genre, title);
 select branch_id, age / 20, sum(id) from member group by cube (branch_id, age / 20);
 select genre, count(distinct price) from book group by grouping sets ((genre), (genre), (), ());
 select genre, weight, count(*) from book group by distinct rollup (genre), rollup (genre, weight);

@@ -2,6 +2,7 @@
 
 mod carry_constraints;
 mod decorrelate;
+mod drop_repeats;
 mod fuse_scans;
 mod lift_projections;
 mod prune;
@@ -9,6 +10,7 @@ mod push_filters;
 mod share_ctes;
 mod unnest;
 
+pub use drop_repeats::drop_repeats;
 pub use fuse_scans::fuse_scans;
 pub use prune::prune;
 pub use push_filters::Pusher;

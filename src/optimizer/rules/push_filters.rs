@@ -102,23 +102,17 @@ impl Pusher<'_> {
         }
     }
 
-    fn push_into_join(&self, rel: Rel, mut conditions: Vec<Expr>) -> Rel {
-        let (Op::Join(mut kind, mut on), [mut left, mut right]) = rel.into_parts() else { unreachable!() };
-        let (mut left_columns, mut right_columns) = (left.columns(), right.columns());
-
-        // Where a condition drops all null-extended rows of a side, the join need not make them.
-        let is_outer = matches!(kind, JoinKind::Left | JoinKind::Full);
-        let rejects = |side: &ColSet| is_outer && conditions.iter().any(|condition| condition.rejects_nulls(side));
-        kind = match (kind, kind == JoinKind::Full && rejects(&left_columns), rejects(&right_columns)) {
-            (JoinKind::Left, _, true) | (JoinKind::Full, true, true) => JoinKind::Inner,
-            (JoinKind::Full, true, false) => JoinKind::Left,
-            (JoinKind::Full, false, true) => {
-                std::mem::swap(&mut left, &mut right);
-                std::mem::swap(&mut left_columns, &mut right_columns);
-                JoinKind::Left
+    fn push_into_join(&self, mut rel: Rel, mut conditions: Vec<Expr>) -> Rel {
+        reduce_outer_join(&mut rel, &conditions);
+        let (Op::Join(kind, mut on), [mut left, mut right]) = rel.into_parts() else { unreachable!() };
+        let drops_left = matches!(kind, JoinKind::Inner | JoinKind::Semi);
+        for (side, drops) in [(&mut left, drops_left), (&mut right, kind != JoinKind::Full)] {
+            if drops {
+                reduce_outer_joins(side, &on);
             }
-            _ => kind,
-        };
+            reduce_outer_joins(side, if kind == JoinKind::Inner { &conditions } else { &[] });
+        }
+        let (left_columns, right_columns) = (left.columns(), right.columns());
         if kind == JoinKind::Left
             && let Some(at) = conditions.iter().position(|condition| selects_unmatched(condition, &on, &right_columns))
         {
@@ -144,7 +138,6 @@ impl Pusher<'_> {
                 false => above.push(condition),
             }
         }
-        let drops_left = matches!(kind, JoinKind::Inner | JoinKind::Semi);
         let mut kept = vec![];
         for condition in on {
             match (condition.mentions(&left_columns), condition.mentions(&right_columns)) {
@@ -224,6 +217,33 @@ impl Pusher<'_> {
             }
             _ => expr,
         }
+    }
+}
+
+/// Where a condition drops all null-extended rows of a side, the join need not make them.
+fn reduce_outer_join(rel: &mut Rel, conditions: &[Expr]) {
+    let Op::Join(kind @ (JoinKind::Left | JoinKind::Full), _) = &mut rel.op else { return };
+    let [left, right] = [0, 1].map(|side| {
+        let columns = rel.inputs[side].columns();
+        conditions.iter().any(|condition| condition.rejects_nulls(&columns))
+    });
+    *kind = match (*kind, left, right) {
+        (JoinKind::Left, _, true) | (_, true, true) => JoinKind::Inner,
+        (JoinKind::Full, false, true) => {
+            rel.inputs.swap(0, 1);
+            JoinKind::Left
+        }
+        (_, true, false) => JoinKind::Left,
+        (kind, ..) => kind,
+    };
+}
+
+/// The same for the outer joins among the joins at the top of `rel`, by conditions that cannot move down to them.
+fn reduce_outer_joins(rel: &mut Rel, conditions: &[Expr]) {
+    if !conditions.is_empty() && matches!(rel.op, Op::Join(..) | Op::Filter(_)) {
+        reduce_outer_join(rel, conditions);
+        let preserved = if matches!(rel.op, Op::Join(JoinKind::Inner, _)) { 2 } else { 1 };
+        rel.inputs.iter_mut().take(preserved).for_each(|input| reduce_outer_joins(input, conditions));
     }
 }
 

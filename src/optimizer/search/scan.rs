@@ -90,7 +90,7 @@ impl Search<'_> {
             divided: request.is_divided(),
         };
         let known = (is_lookup && terms.order.is_empty()).then(|| self.btree_lookup(scan));
-        let Some(cost) = known.flatten().or_else(|| self.quoted(contest, scan, &terms)) else { return };
+        let Some(cost) = known.flatten().or_else(|| self.quoted(scan, &terms)) else { return };
         let rows = self.rows(contest.group, request);
         let per_row = self.price(scan.conditions.iter().filter(|condition| condition.has_subplan()), Engine::Rows);
         let leaves = if scan.table.partitioning.is_some() { scan.known.survey.leaves.len() as f64 } else { 0.0 };
@@ -107,12 +107,12 @@ impl Search<'_> {
         );
     }
 
-    fn quoted(&mut self, contest: &Contest, scan: &Scan, terms: &Delegation) -> Option<Cost> {
+    fn quoted(&self, scan: &Scan, terms: &Delegation) -> Option<Cost> {
         let quote = self.context.catalog.quote(&scan.request(self.memo.columns), &scan.known.survey, terms)?;
         if scan.table.scannable && !quote.uses_index {
             return None;
         }
-        // PostgreSQL prices pages as if they came from disk; our own scan is priced as if they were cached.
+        // A high `random_page_cost` prices pages as if they came from disk, while our own scan takes them to be cached.
         let scale = scan.visited * self.context.settings.random_page_cost.max(1.0).powf(-0.5);
         Some(Cost { disabled: quote.disabled, setup: 0.0, startup: quote.startup * scale, total: quote.total * scale })
     }

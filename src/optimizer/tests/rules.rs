@@ -21,7 +21,8 @@ fn a_range_crosses_an_equality() {
     let world = World::new();
     let (a, b, [a_ref, a_value, b_key, _]) = two_tables(&world);
     let rel = a.join(JoinKind::Inner, b, vec![]).filter(vec![equal(a_ref, b_key), less(b_key, world.number(5))]);
-    let expected = ["InnerJoin [#0 = #2]", "  Filter [#0 < 5]", "    Scan a [#0, #1]", "  Filter [#2 < 5]", "    Scan b [#2]"];
+    let expected =
+        ["InnerJoin [#0 = #2]", "  Filter [#0 < 5]", "    Scan a [#0, #1]", "  Filter [#2 < 5]", "    Scan b [#2]"];
     assert_becomes(&world, rel, &[a_value], &expected);
 }
 
@@ -30,7 +31,12 @@ fn a_range_in_an_outer_join_leaves_the_preserved_side_alone() {
     let world = World::new();
     let (a, b, [a_ref, _, b_key, b_value]) = two_tables(&world);
     let rel = a.join(JoinKind::Left, b, vec![equal(a_ref, b_key), less(b_key, world.number(5))]);
-    assert_becomes(&world, rel, &[b_value], &["LeftJoin [#0 = #2]", "  Scan a [#0]", "  Filter [#2 < 5]", "    Scan b [#2, #3]"]);
+    assert_becomes(
+        &world,
+        rel,
+        &[b_value],
+        &["LeftJoin [#0 = #2]", "  Scan a [#0]", "  Filter [#2 < 5]", "    Scan b [#2, #3]"],
+    );
 }
 
 #[test]
@@ -39,6 +45,28 @@ fn a_condition_that_rejects_nulls_makes_an_outer_join_inner() {
     let (a, b, [a_ref, _, b_key, b_value]) = two_tables(&world);
     let rel = a.join(JoinKind::Full, b, vec![equal(a_ref, b_key)]).filter(vec![less(a_ref, column(b_value))]);
     assert_becomes(&world, rel, &[], &["InnerJoin [#0 = #2, #0 < #3]", "  Scan a [#0]", "  Scan b [#2, #3]"]);
+}
+
+#[test]
+fn a_join_condition_above_makes_an_outer_join_inner() {
+    let world = World::new();
+    let (a, b, [a_ref, _, b_key, b_value]) = two_tables(&world);
+    let (c, [c_key]) = world.table("c", 50.0, 1, [50.0]);
+    let rel =
+        a.join(JoinKind::Left, b, vec![equal(a_ref, b_key)]).join(JoinKind::Inner, c, vec![equal(b_value, c_key)]);
+    assert!(!world.optimize(rel, &[]).0.to_string().contains("LeftJoin"));
+}
+
+#[test]
+fn a_table_that_only_repeats_rows_is_semi_joined_unless_rows_are_counted() {
+    for is_counted in [false, true] {
+        let world = World::new();
+        let (a, b, [a_ref, _, b_key, b_value]) = two_tables(&world);
+        let (rel, count) =
+            world.aggregate(a.join(JoinKind::Inner, b, vec![equal(a_ref, b_key)]), &[b_value], world.count(vec![]));
+        let tree = world.optimize(rel, &[if is_counted { count } else { b_value }]).0.to_string();
+        assert_eq!(tree.contains("SemiJoin"), !is_counted, "{tree}");
+    }
 }
 
 #[test]
@@ -64,7 +92,12 @@ fn only_leakproof_conditions_pass_a_barrier() {
     let world = World::new();
     let (a, _, [a_ref, a_value, ..]) = two_tables(&world);
     let rel = a.under(Op::Barrier).filter(vec![world.risky(a_value), less(a_ref, world.number(5))]);
-    assert_becomes(&world, rel, &[], &["Filter [risky(#1)]", "  Barrier", "    Filter [#0 < 5]", "      Scan a [#0, #1]"]);
+    assert_becomes(
+        &world,
+        rel,
+        &[],
+        &["Filter [risky(#1)]", "  Barrier", "    Filter [#0 < 5]", "      Scan a [#0, #1]"],
+    );
 }
 
 #[test]
@@ -80,7 +113,10 @@ fn no_condition_passes_a_limit() {
 fn exists_becomes_a_semi_join() {
     let world = World::new();
     let (a, b, [a_ref, _, b_key, _]) = two_tables(&world);
-    let exists = world.subquery(SubqueryKind::Exists, b_key, |outer| Tree { rel: a.filter(vec![equal(a_ref, outer)]), output: vec![] });
+    let exists = world.subquery(SubqueryKind::Exists, b_key, |outer| Tree {
+        rel: a.filter(vec![equal(a_ref, outer)]),
+        output: vec![],
+    });
     assert_becomes(&world, b.filter(vec![exists]), &[b_key], &["SemiJoin [#5 = #2]", "  Scan b [#2]", "  Scan a [#5]"]);
 }
 

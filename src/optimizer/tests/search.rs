@@ -13,7 +13,8 @@ fn plan(world: &World, rel: Rel, output: &[ColId]) -> Vec<String> {
 fn facts_and_days(world: &World, kind: JoinKind, change: impl FnOnce(Rel, [ColId; 2]) -> Rel) -> Vec<String> {
     let (facts, [day, item]) = world.table("facts", 1e7, 1000, [1e3, 1e4]);
     let (days, [key, week]) = world.table("days", 1e3, 1, [1e3, 100.0]);
-    let rel = change(facts, [day, item]).join(kind, days.filter(vec![less(week, world.number(2))]), vec![equal(day, key)]);
+    let rel =
+        change(facts, [day, item]).join(kind, days.filter(vec![less(week, world.number(2))]), vec![equal(day, key)]);
     let (rel, count) = world.aggregate(rel, &[], world.count(vec![]));
     plan(world, rel, &[count])
 }
@@ -31,7 +32,10 @@ fn hashing() -> World {
 #[test]
 fn the_small_side_is_built_and_selects_partitions() {
     let plan = facts_and_days(&hashing(), JoinKind::Inner, |facts, _| facts);
-    assert_eq!(plan[1..], ["HashJoin Inner [#0 = #2]", "Scan facts, partitions from 1, #0 from 2", "Selector [1]", "Scan days"]);
+    assert_eq!(
+        plan[1..],
+        ["HashJoin Inner [#0 = #2]", "Scan facts, partitions from 1, #0 from 2", "Selector [1]", "Scan days"]
+    );
 }
 
 #[test]
@@ -44,7 +48,9 @@ fn a_preserved_side_is_read_whole() {
 #[test]
 fn a_selector_reaches_through_a_grouping_column_but_not_through_a_limit() {
     let world = hashing();
-    assert!(selects(&facts_and_days(&world, JoinKind::Inner, |facts, keys| world.aggregate(facts, &keys, world.count(vec![])).0)));
+    assert!(selects(&facts_and_days(&world, JoinKind::Inner, |facts, keys| world
+        .aggregate(facts, &keys, world.count(vec![]))
+        .0)));
     let limit = Op::Limit(Limit { offset: None, count: Some(world.number(1_000_000)), ties: vec![] });
     assert!(!selects(&facts_and_days(&world, JoinKind::Inner, |facts, _| facts.under(limit))));
 }
@@ -60,7 +66,10 @@ fn selection_can_be_switched_off() {
 fn without_hash_joins_a_loop_prunes_on_each_outer_row() {
     let mut world = World::new();
     world.settings.enable_hashjoin = false;
-    assert_eq!(facts_and_days(&world, JoinKind::Inner, |facts, _| facts)[1..], ["NestedLoop Inner []", "Scan days", "Scan facts"]);
+    assert_eq!(
+        facts_and_days(&world, JoinKind::Inner, |facts, _| facts)[1..],
+        ["NestedLoop Inner []", "Scan days", "Scan facts"]
+    );
 }
 
 #[test]
@@ -68,7 +77,10 @@ fn a_merge_join_has_its_inputs_sorted() {
     let mut world = hashing();
     world.settings.enable_hashjoin = false;
     let plan = facts_and_days(&world, JoinKind::Inner, |facts, _| facts);
-    assert_eq!(plan[1..], ["MergeJoin Inner [#0 = #2]", "Sort [0]", "Scan facts", "Materialize", "Sort [2]", "Scan days"]);
+    assert_eq!(
+        plan[1..],
+        ["MergeJoin Inner [#0 = #2]", "Sort [0]", "Scan facts", "Materialize", "Sort [2]", "Scan days"]
+    );
 }
 
 #[test]
@@ -86,6 +98,11 @@ fn workers_are_started_for_large_tables_only() {
 fn a_chain_longer_than_one_graph_is_planned_without_a_cross_product() {
     let world = hashing();
     let tables = (0..150).map(|_| world.table("t", 1e3, 1, [1e3, 500.0]));
-    let (rel, _) = tables.reduce(|(left, [_, link]), (right, own)| (left.join(JoinKind::Inner, right, vec![equal(link, own[0])]), own)).expect("tables");
-    assert_eq!(plan(&world, rel, &[]).iter().filter(|line| line.starts_with("HashJoin") && line.contains('=')).count(), 149);
+    let (rel, _) = tables
+        .reduce(|(left, [_, link]), (right, own)| (left.join(JoinKind::Inner, right, vec![equal(link, own[0])]), own))
+        .expect("tables");
+    assert_eq!(
+        plan(&world, rel, &[]).iter().filter(|line| line.starts_with("HashJoin") && line.contains('=')).count(),
+        149
+    );
 }

@@ -96,9 +96,18 @@ impl World {
     }
 
     /// A column with as many values as the table has rows is its primary key.
-    pub fn table<const N: usize>(&self, name: &str, rows: f64, partitions: usize, distinct: [f64; N]) -> (Rel, [ColId; N]) {
-        let own = std::array::from_fn(|at| self.columns.borrow_mut().add(Column { attno: at as Attno + 1, ..self.describe(INTEGER) }));
-        let keys: Vec<Vec<Attno>> = (1..).zip(distinct).filter(|(_, count)| *count == rows).map(|(attno, _)| vec![attno]).collect();
+    pub fn table<const N: usize>(
+        &self,
+        name: &str,
+        rows: f64,
+        partitions: usize,
+        distinct: [f64; N],
+    ) -> (Rel, [ColId; N]) {
+        let own = std::array::from_fn(|at| {
+            self.columns.borrow_mut().add(Column { attno: at as Attno + 1, ..self.describe(INTEGER) })
+        });
+        let keys: Vec<Vec<Attno>> =
+            (1..).zip(distinct).filter(|(_, count)| *count == rows).map(|(attno, _)| vec![attno]).collect();
         let table = Table {
             handle: self.tables.borrow().len(),
             identity: name.bytes().map(Oid::from).sum(),
@@ -129,11 +138,22 @@ impl World {
 
     /// A function that may raise an error, and so may reveal its argument.
     pub fn risky(&self, argument: ColId) -> Expr {
-        self.call("risky", Facts { can_fail: true, leakproof: false, ..Facts::HARMLESS }, Role::Scalar, vec![column(argument)])
+        self.call(
+            "risky",
+            Facts { can_fail: true, leakproof: false, ..Facts::HARMLESS },
+            Role::Scalar,
+            vec![column(argument)],
+        )
     }
 
     pub fn count(&self, args: Vec<Expr>) -> Expr {
-        let facts = AggregateFacts { on_empty: EmptyResult::Zero, combinable: true, sorts: false, batch: BatchSupport::Parallel, extreme: None };
+        let facts = AggregateFacts {
+            on_empty: EmptyResult::Zero,
+            combinable: true,
+            sorts: false,
+            batch: BatchSupport::Parallel,
+            extreme: None,
+        };
         self.call("count", Facts::HARMLESS, Role::Aggregate(facts), args)
     }
 
@@ -146,7 +166,14 @@ impl World {
     pub fn aggregate(&self, rel: Rel, keys: &[ColId], call: Expr) -> (Rel, ColId) {
         let call = self.define(call);
         let result = call.0;
-        (rel.under(Op::Aggregate(Aggregate { keys: keys.iter().copied().map(key).collect(), calls: vec![call], ..Aggregate::default() })), result)
+        (
+            rel.under(Op::Aggregate(Aggregate {
+                keys: keys.iter().copied().map(key).collect(),
+                calls: vec![call],
+                ..Aggregate::default()
+            })),
+            result,
+        )
     }
 
     /// `body` is given the column that stands for `outer`.
@@ -160,13 +187,19 @@ impl World {
     }
 
     pub fn statement(&self, rel: Rel, output: &[ColId]) -> Statement {
-        Statement { columns: self.columns.take(), main: Tree { rel, output: output.into() }, subqueries: self.subqueries.take(), ctes: vec![] }
+        Statement {
+            columns: self.columns.take(),
+            main: Tree { rel, output: output.into() },
+            subqueries: self.subqueries.take(),
+            ctes: vec![],
+        }
     }
 
     /// The statement after all rules, and its plan.
     pub fn optimize(&self, rel: Rel, output: &[ColId]) -> (Statement, Solution) {
         let mut statement = self.statement(rel, output);
-        let solution = optimize(&mut statement, Context { catalog: self, settings: &self.settings }).expect("there is a plan");
+        let solution =
+            optimize(&mut statement, Context { catalog: self, settings: &self.settings }).expect("there is a plan");
         (statement, solution)
     }
 }
@@ -225,7 +258,11 @@ impl Catalog for World {
 
     fn survey(&self, scan: &ScanRequest) -> Survey {
         let contents = &self.tables.borrow()[scan.table.handle];
-        Survey { leaves: (0..contents.partitions).collect(), pages: (contents.rows / 100.0).ceil(), rows: contents.rows }
+        Survey {
+            leaves: (0..contents.partitions).collect(),
+            pages: (contents.rows / 100.0).ceil(),
+            rows: contents.rows,
+        }
     }
 
     /// Each condition keeps a hundredth.
@@ -234,13 +271,19 @@ impl Catalog for World {
     }
 
     fn column_statistics(&self, table: &Table, _: &Survey, attno: Attno) -> Option<ColumnStatistics> {
-        Some(ColumnStatistics { distinct: self.tables.borrow()[table.handle].distinct[attno as usize - 1], null_share: 0.0, correlation: 0.0 })
+        Some(ColumnStatistics {
+            distinct: self.tables.borrow()[table.handle].distinct[attno as usize - 1],
+            null_share: 0.0,
+            correlation: 0.0,
+        })
     }
 
     fn selects(&self, scan: &ScanRequest, condition: &Expr) -> Option<Selects> {
         let (_, _, side, _) = condition.split(&scan.own.iter().copied().collect())?;
         let fanout = self.tables.borrow()[scan.table.handle].partitions as f64;
-        scan.table.is_partitioned_by(scan.columns[side.bare_column()?].attno).then_some(Selects { fanout, ordered: true })
+        scan.table
+            .is_partitioned_by(scan.columns[side.bare_column()?].attno)
+            .then_some(Selects { fanout, ordered: true })
     }
 
     fn filters(&self, _: &Expr, _: &Columns) -> bool {
