@@ -57,9 +57,10 @@ fn map_characters(
 ) -> Option<Vec<i64>> {
     try_rows(lanes.len(), nulls, |row| match payload(lanes[row])? {
         text if encoding == Encoding::SingleByte => Some(function(text, encoding)),
-        text if text.contains(&0) => None,
-        text if text.is_ascii() => Some(function(text, Encoding::SingleByte)),
-        text => str::from_utf8(text).is_ok().then(|| function(text, encoding)),
+        text if text.iter().fold(true, |ascii, &byte| ascii & (byte as i8 > 0)) => {
+            Some(function(text, Encoding::SingleByte))
+        }
+        text => str::from_utf8(text).is_ok_and(|valid| !valid.contains('\0')).then(|| function(text, encoding)),
     })
 }
 
