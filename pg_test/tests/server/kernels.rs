@@ -79,6 +79,11 @@ const TEMPLATES: &str = r#"
     #_a + interval '3 days -5 hours' | date timestamp timestamptz
     #_a - interval '400000 days 1 microsecond' | date timestamp timestamptz
     #_a + interval '1 month' | date timestamp timestamptz
+    #_a between -2 and 2.55 | int2 int8 numeric
+    #_a > 1 and #_a <= 300 or #_b < -1 and not #_b = -2 | int2 int4 int8 numeric
+    numeric_a # 2.5000001 or numeric_b # -1.5 | < <= = >= >
+    numeric_a # 1e30 and int8_a # 9223372036854775807 | < >= >
+    date_a >= '2000-01-01' and date_a < 'infinity' and (text_a like 'a%' or int4_a + int4_b > 0 or bool_b)
     bool_a # bool_b | and or
     not bool_a or (bool_b and int4_a > 0) or numeric_a is null
     case when (bool_a and bool_b) or not (int2_a < int2_b or text_a is not null) then 1 end

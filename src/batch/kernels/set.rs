@@ -4,12 +4,13 @@ use hashbrown::HashSet;
 
 use super::loops::{map, try_rows, zip};
 use super::{Domain, Padding, text};
-use crate::batch::datum::{payload, unpadded};
+use crate::batch::datum::payload;
 use crate::batch::decimal::unpack;
 use crate::batch::{Values, Vector};
 
 /// Up to this many members, comparing with each is faster than hashing.
 const FEW: usize = 6;
+const FEW_TEXTS: usize = 12;
 /// Integers that span at most this range get a table with a byte for each.
 const DENSE_RANGE: u64 = 1 << 16;
 
@@ -17,7 +18,8 @@ pub enum Set {
     Integers(Integers),
     /// The members at their own scale.
     Decimals(Integers, u8),
-    FewTexts(Vec<Box<[u8]>>, Padding),
+    /// Each with its [`head`].
+    FewTexts(Vec<(u64, Box<[u8]>)>, Padding),
     Texts(HashSet<Box<[u8]>>, Padding),
 }
 
@@ -82,9 +84,11 @@ impl Set {
             },
             Domain::Text(padding) => {
                 let texts = members.lanes().iter().map(|&lane| Some(padding.strip(payload(lane)?).into()));
-                let texts = texts.collect::<Option<Vec<_>>>()?;
+                let texts = texts.collect::<Option<Vec<Box<[u8]>>>>()?;
                 Some(match texts.len() {
-                    ..=FEW => Self::FewTexts(texts, padding),
+                    ..=FEW_TEXTS => {
+                        Self::FewTexts(texts.into_iter().map(|text| (head(&text), text)).collect(), padding)
+                    }
                     _ => Self::Texts(hashed(texts.into_iter()), padding),
                 })
             }
@@ -98,9 +102,12 @@ impl Set {
         match self {
             Self::Integers(members) => Some(members.find(values.lanes())),
             Self::Decimals(members, digits) => find_decimals(members, *digits, &unpack(values)),
-            Self::FewTexts(members, padding) => text::map(values.lanes(), nulls, |text| {
-                members.iter().any(|member| equals(text, member, *padding)).into()
-            }),
+            Self::FewTexts(members, padding) => text::map(
+                values.lanes(),
+                nulls,
+                #[inline(always)]
+                |text| is_among(text, members, *padding).into(),
+            ),
             Self::Texts(members, padding) => {
                 text::map(values.lanes(), nulls, |text| members.contains(padding.strip(text)).into())
             }
@@ -108,14 +115,26 @@ impl Set {
     }
 }
 
-/// Looks at the padding last, since most strings differ in their first byte.
+/// The first eight bytes, filled up with spaces. Most strings that differ do so there.
 #[inline(always)]
-fn equals(text: &[u8], member: &[u8], padding: Padding) -> bool {
-    let Some((start, rest)) = text.split_at_checked(member.len()) else { return false };
-    (padding == Padding::Ignored || rest.is_empty())
-        && start.first() == member.first()
-        && start == member
-        && unpadded(rest).is_empty()
+fn head(text: &[u8]) -> u64 {
+    let spaces = u64::from_le_bytes([b' '; 8]);
+    match text.first_chunk() {
+        Some(bytes) => u64::from_le_bytes(*bytes),
+        None => text.iter().rfold(spaces, |head, &byte| head << 8 | u64::from(byte)),
+    }
+}
+
+#[inline(always)]
+fn is_among(text: &[u8], members: &[(u64, Box<[u8]>)], padding: Padding) -> bool {
+    let own_head = head(text);
+    for (_, member) in members.iter().filter(|(head, _)| *head == own_head) {
+        let text = padding.strip(text);
+        if text.len() == member.len() && (text.len() <= size_of::<u64>() || text == &**member) {
+            return true;
+        }
+    }
+    false
 }
 
 fn find_decimals(members: &Integers, digits: u8, values: &Vector) -> Option<Vec<i64>> {

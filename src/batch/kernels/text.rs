@@ -44,7 +44,12 @@ impl Encoding {
 /// Applies `function` to each string, and gives up at one that is toasted.
 #[inline(always)]
 pub fn map(lanes: &[i64], nulls: Option<&[bool]>, mut function: impl FnMut(&[u8]) -> i64) -> Option<Vec<i64>> {
-    try_rows(lanes.len(), nulls, |row| payload(lanes[row]).map(&mut function))
+    try_rows(
+        lanes.len(),
+        nulls,
+        #[inline(always)]
+        |row| Some(function(payload(lanes[row])?)),
+    )
 }
 
 /// As [`map`], telling `function` the simplest encoding that fits. Corrupt text is left to PostgreSQL's checks.

@@ -3,6 +3,7 @@
 use pgrx::pg_sys::{NodeTag, Var};
 
 use super::interpreter::Interpreter;
+use super::logic::{Need, Truth};
 use super::{BoxedTerm, Rows, Scope, Term, contains, variables};
 use crate::batch::datum::is_toasted;
 use crate::batch::{Batch, Layout, Values, Vector};
@@ -68,7 +69,7 @@ impl Term for WholeIfToasted {
         self.term_for(rows).evaluate(rows)
     }
 
-    fn select(&mut self, rows: Rows) -> Vec<u32> {
-        self.term_for(rows).select(rows)
+    fn test(&mut self, rows: Rows, need: Need) -> Truth {
+        self.term_for(rows).test(rows, need)
     }
 }

@@ -16,6 +16,10 @@ impl Term for Column {
         let column = &rows.batch.columns[self.0];
         rows.selection.map_or_else(|| column.clone(), |selection| column.take(selection))
     }
+
+    fn is_cheap(&self) -> bool {
+        true
+    }
 }
 
 /// The value, repeated for at least as many rows as were ever asked for.

@@ -7,6 +7,8 @@ mod conditional;
 mod form;
 mod interpreter;
 mod leaf;
+mod logic;
+mod range;
 mod safety;
 
 use pgrx::pg_sys::{self, PlanState, Var};
@@ -14,13 +16,15 @@ use pgrx::pg_sys::{self, PlanState, Var};
 pub use self::builtin::ordering_domain;
 pub use self::bulk::Expanded;
 use self::call::Call;
-use self::conditional::{Case, Coalesce, Connective, IsNull, TruthTable};
-use self::form::Form;
+use self::conditional::{Case, Coalesce};
 pub use self::form::has_kernels;
+use self::form::{Form, Method};
 use self::interpreter::Interpreter;
 use self::leaf::{Column, Constant, Uniform};
+use self::logic::{Connective, IsNull, Need, Truth, TruthTable};
+use self::range::{Bound, Range};
 pub use self::safety::{cannot_fail, is_volatile, split_qual};
-use crate::batch::kernels::positions;
+use crate::batch::kernels::{Kernel, Mask};
 use crate::batch::{Batch, Vector};
 use crate::postgres::node::Ptr;
 
@@ -106,13 +110,12 @@ impl<'a> Rows<'a> {
         self.selection.map_or_else(|| (0..self.batch.rows as u32).collect(), <[u32]>::to_vec)
     }
 
-    /// The numbers of the rows whose flag is set.
-    #[inline(always)]
-    fn having(self, flags: impl ExactSizeIterator<Item = bool>) -> Vec<u32> {
-        match self.selection {
-            None => positions((0..self.batch.rows as u32).zip(flags)),
-            Some(selection) => positions(selection.iter().copied().zip(flags)),
+    /// Turns positions among these rows into their numbers in the batch.
+    fn numbers_at(self, mut positions: Vec<u32>) -> Vec<u32> {
+        if let Some(selection) = self.selection {
+            positions.iter_mut().for_each(|position| *position = selection[*position as usize]);
         }
+        positions
     }
 }
 
@@ -121,14 +124,24 @@ trait Term {
     /// A value for each of the rows, valid until the term's next call and as long as the batch.
     fn evaluate(&mut self, rows: Rows) -> Vector;
 
+    /// The same, for a boolean term.
+    fn test(&mut self, rows: Rows, _need: Need) -> Truth {
+        let values = self.evaluate(rows);
+        Truth::unless_null(Mask::of(values.lanes(), |lane| lane != 0), values.nulls.as_deref())
+    }
+
     /// The numbers of the rows for which a boolean term is true.
     fn select(&mut self, rows: Rows) -> Vec<u32> {
-        let truth = self.evaluate(rows);
-        let lanes = truth.lanes().iter();
-        match truth.nulls.as_deref() {
-            None => rows.having(lanes.map(|&lane| lane != 0)),
-            Some(nulls) => rows.having(lanes.zip(nulls).map(|(&lane, null)| (lane != 0) & !null)),
-        }
+        rows.numbers_at(self.test(rows, Need::Truth).yes.positions())
+    }
+
+    /// Whether it cannot fail, and takes less time on a row than it takes to leave the row out.
+    fn is_cheap(&self) -> bool {
+        false
+    }
+
+    fn as_range(&mut self) -> Option<&mut Range> {
+        None
     }
 }
 
@@ -143,9 +156,16 @@ fn compile(expression: Ptr, scope: Scope) -> BoxedTerm {
         Form::Constant(constant) => Box::new(Constant::new(constant)),
         Form::Uniform => Box::new(Uniform::new(expression, scope)),
         Form::Relabel(argument) => part(argument),
-        Form::Call(method, arguments) => Box::new(Call::new(expression, method, parts(arguments), scope)),
-        Form::And(arguments) => Box::new(Connective { decisive: false, arguments: parts(arguments) }),
-        Form::Or(arguments) => Box::new(Connective { decisive: true, arguments: parts(arguments) }),
+        Form::Call(method, arguments) => {
+            let bound = match method {
+                Method::Kernel(Kernel::Compare(domain, comparison)) => Bound::of(domain, comparison, &arguments, scope),
+                _ => None,
+            };
+            let call = Box::new(Call::new(expression, method, parts(arguments), scope));
+            if let Some(bound) = bound { Box::new(Range::new(bound, call)) } else { call }
+        }
+        Form::And(arguments) => Box::new(Connective::and(parts(arguments))),
+        Form::Or(arguments) => Box::new(Connective::or(parts(arguments))),
         Form::Truth(outcomes, argument) => Box::new(TruthTable { outcomes, argument: part(argument) }),
         Form::IsNull(wanted, argument) => Box::new(IsNull { wanted, argument: part(argument) }),
         Form::Case(arms) => {
@@ -201,11 +221,11 @@ impl Filter {
     pub fn compile(conjuncts: impl IntoIterator<Item = Ptr>, scope: Scope) -> Self {
         let conjuncts: Vec<Ptr> = conjuncts.into_iter().collect();
         let arguments = conjuncts.iter().map(|&conjunct| compile_root(conjunct, scope)).collect();
-        Self { conjunction: Connective { decisive: false, arguments }, columns: scope.columns(conjuncts) }
+        Self { conjunction: Connective::and(arguments), columns: scope.columns(conjuncts) }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.conjunction.arguments.is_empty()
+        self.conjunction.is_empty()
     }
 
     pub fn columns(&self) -> &[usize] {
