@@ -57,8 +57,11 @@ impl Binder<'_> {
                 if varies && is_volatile {
                     return Err(Unsupported::VolatileCorrelatedCte);
                 }
-                if varies || (is_wanted_inline && !fenced) {
+                if is_wanted_inline && !fenced {
                     return Ok(tree);
+                }
+                if varies {
+                    return Ok(Tree { rel: tree.rel.under(Op::Barrier), ..tree });
                 }
                 self.ctes.push(Cte { name: cte.name().as_bytes().into(), tree, fenced });
                 self.level().ctes[position] = CteState::Shared(self.ctes.len() - 1);

@@ -65,6 +65,12 @@ impl Binder<'_> {
         if let Some(link) = node.cast() {
             return self.subquery(link);
         }
+        if let Some(grouping) = node.cast::<GroupingFunc>()
+            && self.at_level(grouping.agglevelsup, |binder| binder.level().query.groupingSets.is_null())
+        {
+            // Without grouping sets, every key is in every group.
+            return self.value(expr::function(pg_sys::F_INT4_INT8, pg_sys::INT4OID, [expr::bigint(0)]).node());
+        }
         if let Some(column) = self.computed_below(node)? {
             return Ok(Expr::Column(column));
         }

@@ -188,6 +188,7 @@ impl Binder<'_> {
         }
         let mut sources = self.database.sources.borrow_mut();
         sources.push(BoundSource { entry, range_index: planning.add_entry(entry, None) });
-        Ok(Rel::leaf(Op::Source(Source { handle: sources.len() - 1, call, columns, rows })))
+        let is_private = entry.rtekind == RTEKind::RTE_NAMEDTUPLESTORE;
+        Ok(Rel::leaf(Op::Source(Source { handle: sources.len() - 1, call, columns, rows, is_private })))
     }
 }

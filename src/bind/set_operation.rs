@@ -23,7 +23,9 @@ impl Binder<'_> {
         let rel = match operation.op {
             SetOperation::SETOP_UNION if operation.all => Rel { op: Op::UnionAll(union), inputs },
             SetOperation::SETOP_UNION => self.distinct(Rel { op: Op::UnionAll(union), inputs }, keys),
-            _ => self.compare_sides(operation, union, inputs, keys),
+            SetOperation::SETOP_INTERSECT => self.compare_sides(operation, union, inputs, keys),
+            // A condition above must not fail on a row that has been taken out.
+            _ => self.compare_sides(operation, union, inputs, keys).under(Op::Barrier),
         };
         Ok(Tree { rel, output: columns })
     }

@@ -114,7 +114,7 @@ impl Templates {
             volatility,
             can_fail: !is_safe || !parts.iter().copied().all(support::cannot_fail),
             leakproof: !node.leaks_columns(),
-            parallel_safe: self.planning.is_parallel_safe(node),
+            parallel_safe: node.tag() != NodeTag::T_TableFunc && self.planning.is_parallel_safe(node),
             vectorized: parts.iter().copied().all(support::has_kernels),
             cost: parts.iter().map(|part| self.planning.cost(*part)).sum(),
         }

@@ -87,7 +87,8 @@ fn route_select(query: Ptr<Query>) -> Route {
     let census = Census::of(query);
     let wants_few = query.limit().is_some() && !summarizes;
     match census {
-        Census { tables: 0, .. } => Route::Trivial,
+        // Only PostgreSQL's planner can send joins, aggregates and limits to a foreign server.
+        Census { tables: 0, .. } | Census { has_foreign_table: true, .. } => Route::Trivial,
         Census { has_open_partitions: true, .. } => Route::Select,
         _ if census.pages < FEW_PAGES && is_single => Route::Trivial,
         _ if census.tables <= FEW_TABLES && (census.pages < FEW_PAGES || census.has_lookup || wants_few) => {
@@ -103,6 +104,7 @@ struct Census {
     tables: usize,
     pages: f64,
     has_lookup: bool,
+    has_foreign_table: bool,
     /// Some partitioned table is not narrowed to a partition by a constant.
     has_open_partitions: bool,
 }
@@ -118,6 +120,7 @@ impl Census {
         for (entry, index) in query.entries().zip(1..).filter(|(entry, _)| entry.rtekind == RTEKind::RTE_RELATION) {
             let access = Access::of(query, index);
             self.tables += 1;
+            self.has_foreign_table |= entry.relkind as u8 == pg_sys::RELKIND_FOREIGN_TABLE;
             self.has_lookup |= access.is_indexed;
             self.has_open_partitions |= is_partitioned(entry) && !access.is_lookup();
             // Where nothing is recorded, or the size may be out of date, the file knows.

@@ -37,9 +37,14 @@ pub struct Size {
 
 impl Class {
     pub fn of(table: Oid) -> Option<Class> {
+        // SAFETY: reads shared state.
+        let is_standby = unsafe { pg_sys::RecoveryInProgress() };
+        let has_storage = |row: &pg_sys::FormData_pg_class| {
+            row.relispopulated && (!is_standby || row.relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT)
+        };
         let read = |row: &pg_sys::FormData_pg_class, _| Class {
             kind: row.relkind as u8,
-            is_heap: row.relam == pg_sys::HEAP_TABLE_AM_OID && row.relispopulated,
+            is_heap: row.relam == pg_sys::HEAP_TABLE_AM_OID && has_storage(row),
             is_temporary: row.relpersistence as u8 == pg_sys::RELPERSISTENCE_TEMP,
             has_index: row.relhasindex,
             has_children: row.relhassubclass,

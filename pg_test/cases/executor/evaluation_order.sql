@@ -17,3 +17,11 @@ select count(*) from (select 1000 / divisor from fraction where id < 1001 limit 
 select 1000 / divisor from fraction;
 --! error 22P02
 select sum(digits::int) from fraction;
+
+-- PostgreSQL finishes these before it tests a condition above them.
+select * from (select divisor from fraction except select 0) f where 1000 / divisor > 1;
+with f as (select f.* from fraction f join listed using (id))
+select count(*) from f a join f b using (id) where 1000 / a.divisor > 1 and a.id > 990 and b.id > 990;
+select (with f as materialized (select f.* from fraction f join listed x using (id) where x.id > l.id)
+        select count(*) from f where 1000 / divisor > 1)
+from listed l where id < 4;

@@ -28,3 +28,18 @@ begin return $1 + (select count(*) from pg_temp.private); end $$;
 create temporary table private as select 1 as id;
 select sum(in_leader(days)) from loan where in_leader(id) % 2 = 0;
 select count(*) from loan l join private p on p.id = l.days;
+select count(*), sum(grouped) from (select grouping(days) as grouped from loan group by days) l;
+
+create table arrival (id int);
+create table tally (loans bigint);
+create function matching() returns trigger language plpgsql as $$
+declare loans bigint;
+begin
+  execute 'select count(*) from loan l join arrived a on a.id = l.days' into loans;
+  insert into tally values (loans);
+  return null;
+end $$;
+create trigger matching after insert on arrival referencing new table as arrived execute function matching();
+create function arrive() returns bigint language plpgsql as $$
+begin truncate tally; insert into arrival values (3); return (table tally); end $$;
+select arrive();

@@ -4,7 +4,7 @@ use super::kind::{DOMAIN, Kind, Value};
 use super::query::{Generator, Scope};
 use super::script::{either, list};
 
-const COMPARISONS: [&str; 7] = ["=", "=", "<", "<=", ">", ">=", "<>"];
+const COMPARISONS: [&str; 7] = ["=", "<", "<=", "<=", ">", ">=", "<>"];
 
 impl Generator<'_> {
     pub fn any_kind(&self, scope: &Scope) -> Kind {

@@ -71,7 +71,17 @@ impl<'a> Generator<'a> {
             large_tables_left: random.pick(&[0, 1, 1, 1, 2]).into(),
             ctes: RefCell::default(),
         };
-        generator.full_query(&[]).sql
+        if random.percent(5) { generator.similar_totals() } else { generator.full_query(&[]).sql }
+    }
+
+    /// Totals over the same tables under different conditions, which one pass can compute.
+    fn similar_totals(&self) -> String {
+        let (from, scope) = self.join_tree(self.random.within(1..=2), &[]);
+        let total = || {
+            let call = self.aggregate(self.any_kind(&scope), &scope, "");
+            format!("(select {call} from {from} where {})", self.condition(&scope, 0))
+        };
+        format!("select {}", list(self.random.several(2..=5, total), ", "))
     }
 
     pub fn take_subquery(&self) -> bool {
@@ -125,7 +135,7 @@ impl<'a> Generator<'a> {
         let random = self.random;
         let (body, scope) = self.filtered_source(outer);
         let mut kinds = wanted.map_or_else(|| random.several(1..=4, || self.any_kind(&scope)), <[Kind]>::to_vec);
-        let (mut targets, grouping) = if random.percent(30) {
+        let (mut targets, grouping) = if random.percent(35) {
             self.grouping(&scope, &kinds)
         } else {
             (kinds.iter().map(|&kind| self.expression(kind, &scope, 2)).collect(), String::new())
@@ -202,7 +212,7 @@ impl<'a> Generator<'a> {
         if !outer.is_empty() && random.percent(75) {
             conditions.push(self.link(&scope, &Scope { columns: outer.to_vec(), ..Scope::default() }));
         }
-        conditions.extend((0..random.pick(&[0, 0, 1, 1, 1, 2])).map(|_| self.condition(&scope, 2)));
+        conditions.extend((0..random.pick(&[0, 0, 0, 1, 1, 1, 2])).map(|_| self.condition(&scope, 2)));
         (format!("from {from}{}", optional(format!(" where {}", list(conditions, " and ")))), scope)
     }
 
@@ -224,7 +234,7 @@ impl<'a> Generator<'a> {
         let mut conditions = vec![self.link(&left_scope, &right_scope)];
         conditions.extend(random.percent(12).then(|| self.link(&left_scope, &right_scope)));
         let scope = left_scope.joined(right_scope);
-        conditions.extend(random.percent(25).then(|| self.condition(&scope, 1)));
+        conditions.extend(random.percent(18).then(|| self.condition(&scope, 1)));
         let join = format!("{} join {right} on {}", optional(kind), list(conditions, " and "));
         (left + &optional(join), scope)
     }

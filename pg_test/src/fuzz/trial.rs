@@ -83,7 +83,9 @@ pub enum Outcome {
 pub fn run(session: &mut Session, trial: &str) -> Outcome {
     let (settings, statements) = trial.split_once(DIVIDER).expect("a trial");
     let mut start = |overrides: &str| {
-        session.answer(&format!("deallocate all; reset all; {settings}{overrides}"));
+        // The last statement's timeout still holds, and on a busy machine may strike here.
+        let reset = format!("reset all; deallocate all; {settings}{overrides}");
+        while matches!(session.answer(&reset), Answer::Error(failure) if failure.sqlstate == "57014") {}
         session.take_notices();
         session.answer(statements).normalized(statements)
     };

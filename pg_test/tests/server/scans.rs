@@ -18,7 +18,8 @@ fn parcels() -> Database<'static> {
 /// The pages of `parcel` that a query pins, and the tuples that it is given, by the server's statistics.
 fn work_of(database: &mut Database, query: &str) -> (i64, i64) {
     let counts = |database: &mut Database| {
-        let mut count = |function| database.value(&format!("select {function}('parcel'::regclass)")).parse::<i64>().unwrap();
+        let mut count =
+            |function| database.value(&format!("select {function}('parcel'::regclass)")).parse::<i64>().unwrap();
         (count("pg_stat_get_xact_blocks_fetched"), count("pg_stat_get_xact_tuples_returned"))
     };
     database.run("begin");

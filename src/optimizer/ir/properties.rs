@@ -43,6 +43,7 @@ impl Op {
             Op::ReadCte(..) | Op::WorkTable(..) | Op::Limit(_) | Op::FirstOfGroup(_) => {
                 Facts { parallel_safe: false, ..facts }
             }
+            Op::Source(source) if source.is_private => Facts { parallel_safe: false, ..facts },
             // It may never end unless its reader stops.
             Op::Recursion(..) => Facts { can_fail: true, ..facts },
             _ => facts,

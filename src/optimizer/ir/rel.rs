@@ -44,7 +44,7 @@ pub enum Op {
     UnionAll(Union),
     /// Its id, its columns, and the keys by which it drops repeated rows (none for UNION ALL).
     Recursion(usize, Union, Vec<GroupKey>),
-    /// Row security: only leakproof conditions may move below it.
+    /// Only leakproof conditions may move below it, so nothing sees or fails on a row that it hides.
     Barrier,
 }
 
@@ -57,6 +57,8 @@ pub struct Source {
     pub call: Expr,
     pub columns: Vec<ColId>,
     pub rows: f64,
+    /// Its rows are in the leader's memory, as a trigger's transition table's are.
+    pub is_private: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

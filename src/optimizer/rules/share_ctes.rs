@@ -103,6 +103,12 @@ fn readers(statement: &Statement, id: usize) -> Vec<Reader> {
 fn inline(statement: &mut Statement, id: usize, body: &Tree) {
     statement.rewrite(|columns, mut rel, _| {
         rel.walk_mut(&mut |rel| match &rel.op {
+            // PostgreSQL would finish the CTE first, so a query may count on it to drop the rows that fail.
+            Op::Filter(_)
+                if rel.op.facts().can_fail && matches!(rel.inputs[0].op, Op::ReadCte(cte, _) if cte == id) =>
+            {
+                rel.inputs[0] = std::mem::take(&mut rel.inputs[0]).under(Op::Barrier);
+            }
             Op::ReadCte(cte, read) if *cte == id => {
                 let (copy, names) = body.rel.duplicate(columns);
                 *rel = copy.project(read.iter().map(|(own, source)| (*own, Expr::Column(names[source]))).collect());
