@@ -289,6 +289,9 @@ fn for_existence(query: Ptr<pg_sys::Query>) -> Ptr<pg_sys::Query> {
     }
     let mut copy = query.shallow_copy();
     (copy.sortClause, copy.distinctClause, copy.hasDistinctOn) = (std::ptr::null_mut(), std::ptr::null_mut(), false);
+    if !query.hasAggs && query.groupClause.is_null() {
+        (copy.targetList, copy.windowClause) = (std::ptr::null_mut(), std::ptr::null_mut());
+    }
     (copy.limitCount, copy.limitOption) = (std::ptr::null_mut(), pg_sys::LimitOption::LIMIT_OPTION_COUNT);
     copy
 }

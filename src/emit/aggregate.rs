@@ -6,7 +6,7 @@ use super::frame::Frame;
 use super::{Bound, Emitter, Node, Want};
 use crate::executor::spec::{self, AggregateSpec, Spec};
 use crate::optimizer::ir::{Aggregate, ColId, ColSet, Expr, GroupKey, Op};
-use crate::optimizer::physical::{Grouping, Phase, Plan};
+use crate::optimizer::physical::{Engine, Grouping, Phase, Plan};
 use crate::postgres::node::{Ptr, list_of};
 use crate::postgres::{expr, list};
 
@@ -14,6 +14,13 @@ impl Emitter<'_> {
     pub(super) fn aggregate(&mut self, plan: &Plan, op: &Op, grouping: Grouping, phase: Phase, want: Want) -> Node {
         let Op::Aggregate(aggregate) = op else { unreachable!("by the search") };
         let wanted = want.columns();
+        // A node computes only the calls that it returns or tests, and a volatile one must run even if unread.
+        let is_skipped = |(column, call): &&(ColId, Expr)| call.is_volatile() && !wanted.contains(*column);
+        let skipped: ColSet = aggregate.calls.iter().filter(is_skipped).map(|(column, _)| *column).collect();
+        if !skipped.is_empty() {
+            let input = self.input(plan, &skipped.union(&wanted), Bound::All);
+            return self.evaluate(plan, input, &want, Engine::Rows);
+        }
         let calls: Vec<_> = aggregate.calls.iter().filter(|(column, _)| wanted.contains(*column)).collect();
         let mut needed =
             if phase == Phase::Final { wanted.clone() } else { ColSet::of(calls.iter().map(|(_, call)| call)) };

@@ -176,7 +176,6 @@ impl Ptr<Node> {
         /// Whether a column reaches a function that is not leakproof.
         leaks_columns = contain_leaked_vars;
         has_columns = contain_var_clause;
-        has_sublinks = contain_subplans;
     }
 
     pub fn ty(self) -> Type {

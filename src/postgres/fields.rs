@@ -70,7 +70,7 @@ fields! {
         policies: securityQuals -> [Node],
         cte_name: ctename -> Name,
     }
-    Alias { name: aliasname -> Name, columns: colnames -> [Node], }
+    Alias { name: aliasname -> Name, }
     RangeTblFunction { call: funcexpr -> Option<Node>, }
     FromExpr { items: fromlist -> [Node], condition: quals -> Option<Node>, }
     JoinExpr { left: larg -> Option<Node>, right: rarg -> Option<Node>, condition: quals -> Option<Node>, }

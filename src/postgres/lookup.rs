@@ -46,7 +46,6 @@ lookups! {
         valid(pg_sys::get_opfamily_member_for_cmptype(family, types[0], types[1], kind));
     base_type(ty: Oid) -> Oid = pg_sys::getBaseType(ty);
     is_enum(ty: Oid) -> bool = pg_sys::type_is_enum(ty);
-    array_type(element: Oid) -> Oid = pg_sys::get_promoted_array_type(element);
     average_width(ty: Oid, typmod: i32) -> u32 = pg_sys::get_typavgwidth(ty, typmod) as u32;
     default_btree_family(ty: Oid) -> Option<Oid> =
         valid((*pg_sys::lookup_type_cache(ty, pg_sys::TYPECACHE_BTREE_OPFAMILY as i32)).btree_opf);

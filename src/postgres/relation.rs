@@ -20,7 +20,6 @@ const HELD: pg_sys::LOCKMODE = pg_sys::NoLock as _;
 /// A table's row of `pg_class`, which can be read without a lock.
 #[derive(Clone, Copy)]
 pub struct Class {
-    pub kind: u8,
     pub is_heap: bool,
     pub is_temporary: bool,
     pub has_index: bool,
@@ -43,7 +42,6 @@ impl Class {
             row.relispopulated && (!is_standby || row.relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT)
         };
         let read = |row: &pg_sys::FormData_pg_class, _| Class {
-            kind: row.relkind as u8,
             is_heap: row.relam == pg_sys::HEAP_TABLE_AM_OID && has_storage(row),
             is_temporary: row.relpersistence as u8 == pg_sys::RELPERSISTENCE_TEMP,
             has_index: row.relhasindex,

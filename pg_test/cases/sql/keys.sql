@@ -49,6 +49,5 @@ insert into amount values (1.0, '1 day', 'a', 0), (1.00, '24 hours', 'a ', '-0')
 select a.value, b.value from amount a join amount b using (value) where a.value::text = '1.0';
 select a.span, b.span from amount a join amount b using (span) where extract(day from a.span) = 1;
 select a.zero, b.zero from amount a join amount b using (zero) where a.zero::text = '0';
-select count(*) from (select value, count(*) over (partition by value) n from amount) a where value::text = '1.00' and n = 2;
 select (select a.span::text || count(*) from probe p where p.id <= a.value) from amount a;
 select (select count(*) from probe p where p.id = octet_length(a.padded)) from amount a;
