@@ -124,8 +124,10 @@ impl BoundTable {
             && sample.is_none()
             && (!has_heirs || relation::has_only_plain_heirs(self.entry.relid));
         table.repeatable = sample.is_none();
-        table.partitioning =
-            self.partitions.as_ref().map(|partitions| Partitioning { key_columns: partitions.tree.key_columns() });
+        table.partitioning = self.partitions.as_ref().map(|partitions| Partitioning {
+            key_columns: partitions.tree.key_columns(),
+            ordering: partitions.tree.ordering().map(|(column, less, greater)| (column, less.into(), greater.into())),
+        });
         with_relation(self.entry.relid, |relation| {
             let indexes = relation.indexes();
             // Heirs and foreign servers are not held to the table's constraints.

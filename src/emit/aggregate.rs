@@ -25,7 +25,12 @@ impl Emitter<'_> {
         let mut needed =
             if phase == Phase::Final { wanted.clone() } else { ColSet::of(calls.iter().map(|(_, call)| call)) };
         needed.extend(op.key_columns());
-        let input = self.input(&plan.inputs[0], &needed, Bound::All);
+        let ends = plan.inputs[0].ends_for(aggregate, &self.statement.columns);
+        let input = self.input(
+            &plan.inputs[0],
+            &needed,
+            ends.map_or(Bound::All, |(least, greatest)| Bound::Ends(least, greatest)),
+        );
         let columns = input.columns.clone();
         let mut frame = Frame::over(input);
         let inherited = std::mem::take(&mut frame.params);

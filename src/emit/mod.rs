@@ -54,6 +54,8 @@ enum Bound {
     AtRunTime,
     /// A window drops the others, and its input is sorted by exactly its keys.
     Ranks(RankLimit),
+    /// An aggregate wants only the least, the greatest, or both values of a scan's range key.
+    Ends(bool, bool),
 }
 
 impl Want {

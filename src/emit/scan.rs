@@ -3,8 +3,8 @@
 use pgrx::pg_sys;
 
 use super::frame::{Frame, Input};
-use super::{Emitter, Node, Want, cheapest_first};
-use crate::executor::spec::{FilterUse, ScanSpec, Spec};
+use super::{Bound, Emitter, Node, Want, cheapest_first};
+use crate::executor::spec::{Ends, FilterUse, ScanSpec, Spec};
 use crate::optimizer::Delegation;
 use crate::optimizer::ir::{ColId, ColSet, Expr, Volatility};
 use crate::optimizer::physical::{Channel, Engine, Plan, Scan};
@@ -70,7 +70,15 @@ impl Emitter<'_> {
             frame.params.extend(&publication.params);
             publication.slot
         };
+        let ends = match (want.bound, &table.partitions) {
+            (Bound::Ends(least, greatest), Some(partitions)) if self.database.settings.enable_partition_pruning => {
+                let ranks = partitions.tree.ranks();
+                Some(Ends { least, greatest, ranks: leaves.iter().map(|leaf| ranks[*leaf]).collect() })
+            }
+            _ => None,
+        };
         let spec = ScanSpec {
+            ends,
             range_index: table.range_index,
             first_leaf,
             leaf_count: leaves.len() as u32,

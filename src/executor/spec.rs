@@ -62,6 +62,16 @@ pub struct ScanSpec {
     /// The selectors whose partition sets this scan intersects.
     pub selectors: Vec<ChannelId>,
     pub filters: Vec<FilterUse>,
+    pub ends: Option<Ends>,
+}
+
+/// The parent wants only the least or the greatest value of the root's range key. The scan is not `parallel_aware`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ends {
+    pub least: bool,
+    pub greatest: bool,
+    /// For each planned leaf, the place of its top partition in the key's order, or `None` in the default one.
+    pub ranks: Vec<Option<u32>>,
 }
 
 /// Rows whose column is NULL, or is not among a hash join's build keys, may be dropped.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::Delegation;
 pub use super::estimate::Scan;
-use super::ir::{ColId, ColSet, Expr, JoinKind, Op, SortKey};
+use super::ir::{Aggregate, ColId, ColSet, Columns, Expr, Facts, JoinKind, Op, SortKey};
 pub use super::memo::{Term, Terms};
 
 /// A plan for the main tree, and one for each subquery and CTE that it needs.
@@ -64,6 +64,22 @@ pub struct Cost {
     pub startup: f64,
     /// For a whole run, with `startup`.
     pub total: f64,
+}
+
+impl Plan {
+    /// Whether an aggregate over this plan wants the least and the greatest value of a range key, if this is our scan
+    /// of that table and it wants nothing else. The first and last partitions that hold a row then answer it.
+    pub fn ends_for(&self, aggregate: &Aggregate, columns: &Columns) -> Option<(bool, bool)> {
+        let Physical::Scan { scan, .. } = &self.op else { return None };
+        let (key, less, greater) = scan.table.partitioning.as_ref()?.ordering?;
+        let is_whole = aggregate.keys.is_empty() && aggregate.sets.is_none() && !self.divided;
+        (is_whole && !aggregate.calls.is_empty() && !Facts::of(&scan.conditions).is_volatile()).then_some(())?;
+        aggregate.calls.iter().try_fold((false, false), |(least, greatest), (_, call)| {
+            let operator = call.aggregate()?.extreme.filter(|operator| [less, greater].contains(operator))?;
+            call.args()[0].bare_column().filter(|column| scan.own.contains(column) && columns[*column].attno == key)?;
+            Some((least | (operator == less), greatest | (operator == greater)))
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

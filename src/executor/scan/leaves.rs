@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
+use super::ends::EndSearch;
 use super::shared::SharedScan;
 use crate::batch::Batch;
 use crate::executor::channel::LeafChannel;
 use crate::executor::node::Node;
 use crate::executor::pruning::{PlannedLeaves, Router};
-use crate::executor::spec::ScanSpec;
+use crate::executor::spec::{Ends, ScanSpec};
 use crate::postgres::explain::Explain;
 use crate::postgres::heap::Table;
 use crate::postgres::node::Ptr;
@@ -24,7 +25,8 @@ pub struct Leaves {
     /// The leaves that the conditions allow. It is missing until their parameters have been read.
     allowed: Option<LeafSet>,
     selectors: Vec<Rc<LeafChannel>>,
-    /// The first leaf that this process has not yet considered in order.
+    ends: Option<EndSearch>,
+    /// How many steps through the leaves this process has taken.
     position: usize,
     /// In blocks, of the leaves that have been opened.
     sizes: Vec<Option<u32>>,
@@ -32,7 +34,7 @@ pub struct Leaves {
 }
 
 impl Leaves {
-    pub fn new(node: Node, spec: &ScanSpec) -> Self {
+    pub fn new(node: Node, spec: &ScanSpec, ends: Option<Ends>) -> Self {
         let conditions: Vec<Ptr> = spec.pruning.iter().map(|&index| node.expression(index)).collect();
         let selectors: Vec<_> = spec.selectors.iter().map(|&id| LeafChannel::open(node, id)).collect();
         let mut pruning = None;
@@ -53,6 +55,7 @@ impl Leaves {
             pruning,
             allowed: None,
             selectors,
+            ends: ends.map(EndSearch::new),
             position: 0,
             sizes: vec![None; spec.leaf_count as usize],
             scanned: LeafSet::with_capacity(spec.leaf_count as usize),
@@ -65,9 +68,14 @@ impl Leaves {
 
     pub fn restart(&mut self, parameters_changed: bool) {
         self.position = 0;
+        self.ends.iter_mut().for_each(EndSearch::restart);
         if parameters_changed {
             self.allowed = None;
         }
+    }
+
+    pub fn note_rows(&mut self, leaf: usize) {
+        self.ends.iter_mut().for_each(|ends| ends.note_rows(leaf));
     }
 
     pub fn is_selected(&self, leaf: usize) -> bool {
@@ -89,8 +97,10 @@ impl Leaves {
             return Some(leaf);
         }
         let unfinished = |&leaf: &usize| shared.is_none_or(|shared| !shared.cursor(leaf).is_spent());
-        let leaf = (self.position..self.count()).filter(wanted).find(unfinished);
-        self.position = leaf.map_or(self.count(), |leaf| leaf + 1);
+        let mut steps = self.position..self.ends.as_ref().map_or(self.count(), EndSearch::steps);
+        let leaf_at = |step| self.ends.as_ref().map_or(Some(step), |ends| ends.leaf_at(step));
+        let leaf = steps.by_ref().filter_map(leaf_at).filter(wanted).find(unfinished);
+        self.position = steps.start;
         leaf
     }
 

@@ -1,6 +1,7 @@
 //! `DynamicTableScan` and `TableScan`. `docs/internals/scan.md` describes them.
 
 mod columns;
+mod ends;
 mod leaves;
 mod shared;
 mod sieve;
@@ -16,7 +17,7 @@ use super::node::{Node, Operator, Shared};
 use super::spec::ScanSpec;
 use crate::batch::{BATCH_ROWS, Batch, Store};
 use crate::postgres::explain::Explain;
-use crate::postgres::heap::{Extent, PageReader, Reach, Tuples};
+use crate::postgres::heap::{Budget, Extent, PageReader, Reach, Tuples};
 use crate::postgres::node::Ptr;
 
 /// The most pages that are pinned and decoded together.
@@ -42,12 +43,14 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub fn begin(node: Node, spec: ScanSpec) -> Self {
+    pub fn begin(node: Node, mut spec: ScanSpec) -> Self {
         let (early_qual, late_qual) = split_qual(node.qual());
+        // Only a row that has passed the whole qual can end the search.
+        let ends = spec.ends.take().filter(|_| late_qual.is_empty());
         let columns = Columns::new(node, spec.range_index, &late_qual);
         Self {
             node,
-            leaves: Leaves::new(node, &spec),
+            leaves: Leaves::new(node, &spec, ends),
             sieve: Sieve::new(node, &columns, &spec.filters, early_qual),
             columns,
             late_qual,
@@ -80,16 +83,21 @@ impl Scan {
                 Reach::Tuples
             };
             let shared = self.shared.as_ref().map(|shared| shared.cursor(leaf));
-            let only = self.sieve.locate(&mut self.columns, table, size).map(Rc::new);
+            let only = Budget::new(table, size, shared.is_some())
+                .and_then(|budget| self.sieve.locate(&mut self.columns, table, budget))
+                .map(Rc::new);
             self.current =
                 Some((leaf, PageReader::open(self.node.estate(), table, Extent { size, shared, only }, reach)));
         }
-        let (_, reader) = self.current.as_mut()?;
+        let (leaf, reader) = self.current.as_mut()?;
         let pages = if self.columns.has_whole_row() { 1 } else { 1 << self.runs.min(RUN_PAGES.ilog2() as usize) };
         self.runs += 1;
         reader.read(pages, &mut self.tuples);
         let mut run = self.columns.run(reader, &mut self.tuples);
         self.sieve.apply(&mut run);
+        if run.rows() > 0 {
+            self.leaves.note_rows(*leaf);
+        }
         Some(run.finish())
     }
 

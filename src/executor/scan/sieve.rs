@@ -10,7 +10,7 @@ use crate::executor::node::Node;
 use crate::executor::spec::FilterUse;
 use crate::executor::tail::count_removed;
 use crate::postgres::explain::Explain;
-use crate::postgres::heap::{Locations, Table};
+use crate::postgres::heap::{Budget, Locations, Table};
 use crate::postgres::node::Ptr;
 
 /// A run-time filter that passes more than this share of its rows costs more than it saves.
@@ -179,14 +179,13 @@ impl Sieve {
     }
 
     /// Where the current leaf's matching rows lie, if some filter holds few keys and an index finds them cheaply.
-    pub fn locate(&mut self, columns: &mut Columns, leaf: Table, size: u32) -> Option<Locations> {
-        let most_keys = Some(Locations::most_keys(size)).filter(|&most| most > 0 && leaf.has_indexes())?;
+    pub fn locate(&mut self, columns: &mut Columns, leaf: Table, budget: Budget) -> Option<Locations> {
         let counted = self.filters.iter_mut().filter_map(|filter| Some((filter.channel.key_count()?, filter)));
-        let mut candidates: Vec<_> = counted.filter(|(keys, _)| *keys <= most_keys).collect();
+        let mut candidates: Vec<_> = counted.filter(|(keys, _)| budget.allows_keys(*keys)).collect();
         candidates.sort_by_key(|(keys, _)| *keys);
         candidates.into_iter().find_map(|(_, filter)| {
             let column = columns.stored_at(filter.column)?;
-            let found = Locations::find(self.node.estate(), leaf, size, column, || filter.channel.keys())?;
+            let found = Locations::find(self.node.estate(), leaf, budget, column, || filter.channel.keys())?;
             filter.indexed = true;
             Some(found)
         })

@@ -36,6 +36,8 @@ pub struct Index {
 pub struct Partitioning {
     /// The columns that any level's key mentions.
     pub key_columns: Vec<Attno>,
+    /// The column in whose order the top partitions lie, with its `<` and `>`.
+    pub ordering: Option<(Attno, super::Oid, super::Oid)>,
 }
 
 impl Table {

@@ -6,7 +6,7 @@ use super::{Candidate, Contest, Distribution, Request, Search};
 use crate::optimizer::BatchMode;
 use crate::optimizer::ir::{Aggregate, AggregateFacts, BatchSupport, Facts, GroupKey, Op, SortKey};
 use crate::optimizer::memo::GroupId;
-use crate::optimizer::physical::{Engine, Grouping, Phase, Physical, Plan};
+use crate::optimizer::physical::{Cost, Engine, Grouping, Phase, Physical, Plan};
 
 /// An aggregate and what it reads.
 struct Task<'a> {
@@ -74,7 +74,14 @@ impl Search<'_> {
     fn offer_aggregate(&mut self, contest: &mut Contest, task: &Task, grouping: Grouping, below: Request) {
         let (group, groups) = (contest.group, self.rows(contest.group, contest.request));
         if let Some(input) = self.best(task.input, &below) {
-            let candidate = self.aggregation(task, grouping, Phase::Whole, &input, groups, self.memo[group].width);
+            let mut candidate = self.aggregation(task, grouping, Phase::Whole, &input, groups, self.memo[group].width);
+            if let (Some(_), Physical::Scan { scan, .. }) =
+                (input.ends_for(task.aggregate, self.memo.columns), &input.op)
+            {
+                // A leaf at each end, or more where few hold a row.
+                let share = (2.0 / input.rows.min(scan.known.survey.leaves.len() as f64)).min(1.0);
+                candidate.cost = Cost { total: candidate.cost.total * share, ..candidate.cost }.blocking();
+            }
             self.offer(contest, Candidate { inputs: &[&input], ..candidate });
         }
         let facts = task.op.facts();

@@ -8,13 +8,43 @@ use crate::postgres::list;
 use crate::postgres::node::Ptr;
 
 /// Smaller tables are read in less time than an index takes to open.
-const LEAST_BLOCKS: u32 = 256;
-/// Costs, where reading one page of the table in order costs 100.
-const KEY_COST: usize = 60;
-const ROW_COST: usize = 12;
-const BLOCK_COST: usize = 60;
-/// The lookups must be this much cheaper, since each process of a parallel scan repeats them.
-const BUDGET_PER_BLOCK: usize = 50;
+const LEAST_BLOCKS: u32 = 64;
+/// Costs, where reading one page of the table in order costs 1.
+const KEY_COST: f64 = 0.55;
+const ROW_COST: f64 = 0.12;
+const BLOCK_COST: f64 = 0.4;
+/// The share of a full scan's cost that lookups may take.
+const MOST_COST: f64 = 0.9;
+
+/// What lookups in one table may cost.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    blocks: f64,
+    /// Each process of a parallel scan repeats the work in the index, but reads only its share of the table.
+    repeats: f64,
+}
+
+impl Budget {
+    /// `None` if the table is not to be read through an index.
+    pub fn new(table: Table, size: u32, is_parallel: bool) -> Option<Self> {
+        // SAFETY: settings, and an open table has its catalog row.
+        let possible =
+            unsafe { pg_sys::enable_indexscan && pg_sys::enable_bitmapscan && (*table.0.rd_rel).relhasindex };
+        (possible && size >= LEAST_BLOCKS)
+            .then_some(Self { blocks: size.into(), repeats: if is_parallel { 1.5 } else { 1.0 } })
+    }
+
+    /// Whether so many keys are affordable, if they find nothing.
+    pub fn allows_keys(self, keys: usize) -> bool {
+        self.allows(keys as f64, 0.0, 0.0)
+    }
+
+    /// `visits` counts the times that the rows, in the index's order, move to another block.
+    fn allows(self, keys: f64, rows: f64, visits: f64) -> bool {
+        let distinct_blocks = self.blocks * (1.0 - (-visits / self.blocks).exp());
+        (keys * KEY_COST + rows * ROW_COST) * self.repeats + distinct_blocks * BLOCK_COST <= self.blocks * MOST_COST
+    }
+}
 
 unsafe extern "C-unwind" {
     fn index_getnext_tid(scan: IndexScanDesc, direction: ScanDirection::Type) -> pg_sys::ItemPointer;
@@ -24,19 +54,12 @@ unsafe extern "C-unwind" {
 pub struct Locations(Vec<(u32, u16)>);
 
 impl Locations {
-    /// The most keys that are worth looking up in a table of so many blocks.
-    pub fn most_keys(size: u32) -> usize {
-        // SAFETY: settings.
-        let enabled = unsafe { pg_sys::enable_indexscan && pg_sys::enable_bitmapscan };
-        if enabled && size >= LEAST_BLOCKS { size as usize * BUDGET_PER_BLOCK / (KEY_COST + ROW_COST) } else { 0 }
-    }
-
     /// Covers every row that the query's snapshot sees and whose `column`, of an integer or time type, holds one of
     /// the keys. `keys` is called only if there is an index, and gives them in order.
     pub fn find(
         estate: Ptr<EState>,
         table: Table,
-        size: u32,
+        budget: Budget,
         column: usize,
         keys: impl FnOnce() -> Vec<i64>,
     ) -> Option<Self> {
@@ -47,7 +70,7 @@ impl Locations {
             let bits = 8 * table.storage()[column].attlen as u32;
             let mut keys = keys();
             keys.retain(|&key| key << (64 - bits) >> (64 - bits) == key);
-            let found = Self::look_up(scan, equality, &keys, size as usize * BUDGET_PER_BLOCK);
+            let found = Self::look_up(scan, equality, &keys, budget);
             pg_sys::index_endscan(scan);
             pg_sys::index_close(index, pg_sys::NoLock as i32);
             found
@@ -58,18 +81,17 @@ impl Locations {
     ///
     /// # Safety
     /// The scan takes one key, and `equality` compares the index's first column with a value of the same type.
-    unsafe fn look_up(scan: IndexScanDesc, equality: Oid, keys: &[i64], budget: usize) -> Option<Self> {
+    unsafe fn look_up(scan: IndexScanDesc, equality: Oid, keys: &[i64], budget: Budget) -> Option<Self> {
         // SAFETY: a setting, in kilobytes.
         let most_rows = unsafe { pg_sys::work_mem } as usize * 1024 / (2 * size_of::<(u32, u16)>());
-        let (mut found, mut cost) = (Vec::<(u32, u16)>::new(), 0);
+        let most_rows = most_rows.min((budget.blocks * MOST_COST / ROW_COST / budget.repeats) as usize);
+        let (mut found, mut visits) = (Vec::<(u32, u16)>::new(), 0);
         let mut condition = ScanKeyData::default();
         // SAFETY: passed on to the caller. The guarded closure owns nothing that an error would leak.
         unsafe {
             pg_sys::ScanKeyInit(&mut condition, 1, pg_sys::BTEqualStrategyNumber as u16, equality, Datum::null());
             for (done, &key) in keys.iter().enumerate() {
                 pg_sys::check_for_interrupts!();
-                let allowed = budget.min(budget / 8 + budget * (done + 1) / keys.len());
-                cost += KEY_COST;
                 condition.sk_argument = Datum::from(key);
                 pg_sys::index_rescan(scan, &mut condition, 1, std::ptr::null_mut(), 0);
                 let next = || {
@@ -77,12 +99,17 @@ impl Locations {
                 };
                 while let Some(item) = next().as_ref() {
                     let block = u32::from(item.ip_blkid.bi_hi) << 16 | u32::from(item.ip_blkid.bi_lo);
-                    cost += ROW_COST + if found.last().is_some_and(|last| last.0 == block) { 0 } else { BLOCK_COST };
-                    if cost > allowed || found.len() == most_rows {
+                    visits += usize::from(found.last().is_none_or(|last| last.0 != block));
+                    if found.len() == most_rows {
                         return None;
                     }
                     reserve(&mut found, 1);
                     found.push((block, item.ip_posid));
+                }
+                // The first few keys count for less, since one of them may be far commoner than the rest.
+                let scale = (keys.len() as f64 / (done + 4) as f64).max(1.0);
+                if !budget.allows(keys.len() as f64, found.len() as f64 * scale, visits as f64 * scale) {
+                    return None;
                 }
             }
         }

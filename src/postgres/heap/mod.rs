@@ -10,7 +10,7 @@ mod table;
 mod tuples;
 
 pub use self::buffers::{BlockCursor, Extent};
-pub use self::index::Locations;
+pub use self::index::{Budget, Locations};
 pub use self::numeric::NARROW_DIGITS;
 pub use self::pages::{PageReader, Reach};
 pub use self::table::Table;

@@ -43,11 +43,6 @@ impl Table {
         self.0.rd_id
     }
 
-    pub fn has_indexes(self) -> bool {
-        // SAFETY: an open table has its catalog row.
-        unsafe { (*self.0.rd_rel).relhasindex }
-    }
-
     pub fn block_count(self) -> u32 {
         // SAFETY: an open table with storage.
         unsafe { pg_sys::RelationGetNumberOfBlocksInFork(self.0.raw(), ForkNumber::MAIN_FORKNUM) }

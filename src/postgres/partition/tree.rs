@@ -89,6 +89,31 @@ impl PartitionTree {
         self.detach_pending
     }
 
+    /// The root's first key column with its `<` and `>`, if it is a range key that no collation affects.
+    pub fn ordering(&self) -> Option<(i16, Oid, Oid)> {
+        let root = Some(&self.levels[0]).filter(|root| root.strategy == PartitionStrategy::PARTITION_STRATEGY_RANGE)?;
+        let key = Some(&self.keys[root.keys[0]]).filter(|key| key.collation == Oid::INVALID)?;
+        // SAFETY: a catalog lookup.
+        let operator = |strategy| unsafe {
+            pg_sys::get_opfamily_member(key.family, key.input_type, key.input_type, strategy as i16)
+        };
+        let column = key.expression.cast::<pg_sys::Var>()?.varattno;
+        Some((column, operator(pg_sys::BTLessStrategyNumber), operator(pg_sys::BTGreaterStrategyNumber)))
+    }
+
+    /// For each leaf, the position of the root's partition that holds it, unless that is the default one.
+    pub fn ranks(&self) -> Vec<Option<u32>> {
+        let (root, mut ranks) = (&self.levels[0], vec![None; self.leaves.len()]);
+        let default = root.bounds.map(|bounds| bounds.default_index);
+        for (rank, child) in (0..).zip(&root.children).filter(|(rank, _)| Some(*rank as i32) != default) {
+            match *child {
+                Child::Leaf(leaf) => ranks[leaf as usize] = Some(rank),
+                Child::Level(level) => ranks[self.levels[level as usize].leaves.clone()].fill(Some(rank)),
+            }
+        }
+        ranks
+    }
+
     /// Whether some level's key has several columns, so that conditions prune more together than apart.
     pub fn has_compound_key(&self) -> bool {
         self.levels.iter().any(|level| level.keys.len() > 1)
