@@ -145,8 +145,12 @@ fn bytes<'a>(lane: i64) -> &'a [u8] {
 /// Strings often lie scattered over a table. The loops that read them branch too much to overlap the cache misses.
 #[inline]
 fn prefetch_strings(vector: &Vector, rows: impl Iterator<Item = usize>) {
+    const TYPICAL_BYTES: i64 = 48;
     let (lanes, nulls) = (vector.lanes(), vector.nulls.as_deref());
-    rows.filter(|&row| nulls.is_none_or(|nulls| !nulls[row])).for_each(|row| prefetch(lanes[row] as *const u8));
+    rows.filter(|&row| nulls.is_none_or(|nulls| !nulls[row])).for_each(|row| {
+        prefetch(lanes[row] as *const u8);
+        prefetch((lanes[row] + TYPICAL_BYTES) as *const u8);
+    });
 }
 
 /// Detoasts the vector if it has to.

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{Accumulator, Varlenas, for_each_value, optional_datums};
 use crate::batch::decimal::{Decimal, datum_at, unpack, values_of};
-use crate::batch::{Arena, Layout, Vector, resize};
+use crate::batch::{Arena, Layout, Scale, Values, Vector, resize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extreme {
@@ -13,6 +13,11 @@ pub enum Extreme {
 }
 
 impl Extreme {
+    #[inline]
+    fn choose(self, left: i64, right: i64) -> i64 {
+        if self == Self::Least { left.min(right) } else { left.max(right) }
+    }
+
     /// Whether a new value that compares so with the best one takes its place.
     #[inline]
     fn prefers(self, new_to_best: Ordering) -> bool {
@@ -136,7 +141,18 @@ impl<C: Fn(i64, i64) -> Ordering> Accumulator for NumericExtreme<C> {
 
     fn update(&mut self, groups: &[u32], arguments: &[Vector]) {
         let (values, arena) = (&unpack(&arguments[0]), &mut Arena::default());
-        for_each_value(groups, 0.., values, |group, row| {
+        let uniform = match &values.values {
+            Values::Decimals(lanes, Scale { digits, display: None }) => Some((&lanes[..], *digits)),
+            _ => None,
+        };
+        for_each_value(groups, 0.., values, |group, row: usize| {
+            if let Some((lanes, digits)) = uniform {
+                match &mut self.decimals[group] {
+                    Some((best, scale)) if *scale == digits => return *best = self.extreme.choose(*best, lanes[row]),
+                    first @ None if self.others.is_empty() => return *first = Some((lanes[row], digits)),
+                    _ => {}
+                }
+            }
             let new = Decimal::at(values, row);
             let order = new.zip(self.decimal(group)).and_then(|(new, best)| {
                 let scale = new.scale.max(best.scale);

@@ -35,6 +35,10 @@ pub struct CodeTable {
     layout: Layout,
     len: usize,
     spare_cells: u64,
+    /// Whether the last search missed so often that it would have paid to consult `presence` first.
+    mostly_absent: bool,
+    /// Made when first needed, and dropped when the table changes.
+    presence: Option<Presence>,
 }
 
 impl CodeTable {
@@ -43,25 +47,35 @@ impl CodeTable {
 
     /// `memory_limit` bounds what is spent on an array that is mostly empty.
     pub fn new(memory_limit: usize) -> Self {
-        Self { layout: Layout::empty(), len: 0, spare_cells: MAX_SPARE_CELLS.min(memory_limit as u64 / 64) }
+        let spare_cells = MAX_SPARE_CELLS.min(memory_limit as u64 / 64);
+        Self { layout: Layout::empty(), len: 0, spare_cells, mostly_absent: false, presence: None }
     }
 
     pub fn clear(&mut self) {
-        (self.layout, self.len) = (Layout::empty(), 0);
+        (self.layout, self.len, self.presence) = (Layout::empty(), 0, None);
     }
 
     /// Sets `ids` to the id of each code.
-    pub fn find(&self, codes: &[u64], ids: &mut Vec<u32>) {
+    pub fn find(&mut self, codes: &[u64], ids: &mut Vec<u32>) {
         ids.clear();
         match &self.layout {
             Layout::Array { first, cells, null_id } => ids.extend(codes.iter().map(|&code| {
                 let outside = if code == NULL_CODE { *null_id } else { ABSENT };
                 cells.get(code.wrapping_sub(*first) as usize).map_or(outside, |&id| id)
             })),
-            Layout::Hashed(slots) => ids.extend(codes.iter().enumerate().map(|(row, &code)| {
-                prefetch(slots, codes, row);
-                slots[position(slots, code)].id
-            })),
+            Layout::Hashed(slots) => {
+                if self.mostly_absent {
+                    self.presence.get_or_insert_with(|| Presence::of(slots)).find(slots, codes, ids);
+                } else {
+                    ids.resize(codes.len(), ABSENT);
+                    for (row, (id, &code)) in ids.iter_mut().zip(codes).enumerate() {
+                        prefetch(slots, codes, row);
+                        *id = slots[position(slots, code)].id;
+                    }
+                }
+                let absent: u32 = ids.iter().map(|&id| u32::from(id == ABSENT)).sum();
+                self.mostly_absent = absent as usize > ids.len() / 3;
+            }
         }
     }
 
@@ -69,6 +83,7 @@ impl CodeTable {
     #[inline]
     pub fn upsert(&mut self, codes: &[u64], mut visit: impl FnMut(usize, &mut u32)) {
         self.reserve(codes);
+        self.presence = None;
         let mut added = 0;
         match &mut self.layout {
             Layout::Array { first, cells, null_id } => {
@@ -100,7 +115,10 @@ impl CodeTable {
         let (low, high) = match &self.layout {
             Layout::Hashed(slots) if slots_for(count) <= slots.len() => return,
             Layout::Hashed(slots) => {
-                bounds(slots.iter().filter(|slot| slot.id != ABSENT).map(|slot| slot.code).chain(codes.iter().copied()))
+                // A few codes are usually enough to rule an array out.
+                let present = slots.iter().filter(|slot| slot.id != ABSENT).map(|slot| slot.code);
+                let sample = bounds(present.clone().take(64));
+                if self.suits_array(count, sample) { bounds(present.chain(codes.iter().copied())) } else { sample }
             }
             Layout::Array { first, cells, .. } => {
                 let covers = |code: u64| (code.wrapping_sub(*first) < cells.len() as u64) | (code == NULL_CODE);
@@ -143,7 +161,7 @@ impl CodeTable {
     pub fn memory_for(&self, count: usize, (low, high): Bounds) -> usize {
         match self.suits_array(count, (low, high)) {
             true => high.saturating_sub(low) as usize * size_of::<u32>(),
-            false => slots_for(count) * size_of::<Slot>(),
+            false => slots_for(count) * (size_of::<Slot>() + 1),
         }
     }
 
@@ -212,6 +230,51 @@ fn position(slots: &[Slot], code: u64) -> usize {
     }
 }
 
+/// One bit for each of eight times as many hashes as there are slots, set if a code in the table has that hash.
+struct Presence(Vec<u8>);
+
+impl Presence {
+    fn of(slots: &[Slot]) -> Self {
+        let mut presence = Self(filled(slots.len(), 0));
+        for slot in slots.iter().filter(|slot| slot.id != ABSENT) {
+            let (byte, bit) = presence.place(slot.code);
+            presence.0[byte] |= 1 << bit;
+        }
+        presence
+    }
+
+    #[inline]
+    fn place(&self, code: u64) -> (usize, u64) {
+        let hash = mix(code) >> 29;
+        ((hash >> 3) as usize & (self.0.len() - 1), hash & 7)
+    }
+
+    /// Looks only for the codes that may be there. Up to 64 advance one slot at a time together, so that no branch
+    /// depends on what a slot holds.
+    fn find(&self, slots: &[Slot], codes: &[u64], ids: &mut Vec<u32>) {
+        ids.resize(codes.len(), ABSENT);
+        for (codes, ids) in codes.chunks(64).zip(ids.chunks_mut(64)) {
+            let mut open = 0;
+            for (row, &code) in codes.iter().enumerate() {
+                let (byte, bit) = self.place(code);
+                open |= u64::from(self.0[byte] >> bit & 1) << row;
+            }
+            let mut distance = 0;
+            while open != 0 {
+                let mut rows = std::mem::take(&mut open);
+                while rows != 0 {
+                    let row = rows.trailing_zeros() as usize;
+                    let slot = slots[(home(slots, codes[row]) + distance) & (slots.len() - 1)];
+                    ids[row] = slot.id;
+                    open |= u64::from((slot.code != codes[row]) & (slot.id != ABSENT)) << row;
+                    rows &= rows - 1;
+                }
+                distance += 1;
+            }
+        }
+    }
+}
+
 #[inline]
 fn prefetch(slots: &[Slot], codes: &[u64], row: usize) {
     if size_of_val(slots) > CACHED_BYTES
@@ -247,9 +310,12 @@ mod tests {
                 });
             }
             let probes: Vec<u64> = batches.concat().iter().flat_map(|&code| [code, code.wrapping_add(1), 0]).collect();
-            table.find(&probes, &mut ids);
             let expected: Vec<u32> = probes.iter().map(|code| model.get(code).copied().unwrap_or(ABSENT)).collect();
-            prop_assert_eq!(ids, expected);
+            for mostly_absent in [false, true] {
+                table.mostly_absent = mostly_absent;
+                table.find(&probes, &mut ids);
+                prop_assert_eq!(&ids, &expected);
+            }
         }
     }
 

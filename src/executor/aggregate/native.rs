@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{self, Aggref, Oid, TargetEntry};
 
 use crate::batch::aggregate::{Extreme, optional_datums};
-use crate::batch::decimal::{Decimal, datum_at, values_of};
+use crate::batch::decimal::{Decimal, MAX_SCALE, datum_at, values_of};
 use crate::batch::kernels::{Padding, Precision};
 use crate::batch::{Arena, Vector};
 use crate::postgres::fmgr::Function;
@@ -159,6 +159,11 @@ impl Finish {
             Self::Variance(spread, numerics) => optional_datums(rows.map(|row| {
                 let count = columns[1].lanes()[row];
                 (count > i64::from(spread.of_sample)).then(|| {
+                    let sums = Decimal::at(columns[0], row).zip(Decimal::at(columns[2], row));
+                    if let Some(result) = sums.and_then(|(sum, squares)| spread.of_decimals(count.into(), sum, squares))
+                    {
+                        return result.write(arena);
+                    }
                     let (sum, squares) = (datum_at(columns[0], row, arena), datum_at(columns[2], row, arena));
                     numerics.variance(*spread, count, sum, squares, arena)
                 })
@@ -191,6 +196,24 @@ fn mean(sums: &Vector, counts: &[i64], divide: Function, arena: &mut Arena) -> V
     optional_datums(counts.iter().enumerate().map(|(row, &count)| {
         (count > 0).then(|| divide.call_into(&[datum_at(sums, row, arena), whole(count.into()).write(arena)], arena))
     }))
+}
+
+impl Spread {
+    /// As [`Numerics::variance`], if every step fits in 128 bits.
+    fn of_decimals(self, count: i128, sum: Decimal, squares: Decimal) -> Option<Decimal> {
+        let scale = Some(2 * sum.scale).filter(|&scale| scale <= MAX_SCALE)?;
+        let units = squares.units_at(scale)?.checked_mul(count)? - sum.units.checked_mul(sum.units)?;
+        if units <= 0 {
+            return Some(Decimal::default());
+        }
+        let variance = Decimal { units, scale }.divide(whole(count * (count - i128::from(self.of_sample))))?;
+        if !self.root {
+            return Some(variance);
+        }
+        let square = variance.units_at(2 * variance.scale)?;
+        let root = square.isqrt();
+        Some(Decimal { units: root + i128::from(square - root * root > root), scale: variance.scale })
+    }
 }
 
 /// PostgreSQL's own arithmetic.

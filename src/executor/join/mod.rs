@@ -219,7 +219,7 @@ impl HashJoin {
             matched.resize(batch.rows, false);
             self.passes.iter().for_each(|passes| passes.restore_marks(&mut matched));
         }
-        Some(Probe::new(batch, &codes, &self.table, matched))
+        Some(Probe::new(batch, &codes, &mut self.table, matched))
     }
 
     fn forget(&mut self) {

@@ -55,7 +55,7 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn new(batch: Batch, codes: &Codes, table: &BuildTable, matched: Vec<bool>) -> Self {
+    pub fn new(batch: Batch, codes: &Codes, table: &mut BuildTable, matched: Vec<bool>) -> Self {
         let mut cursors = Vec::new();
         table.heads.find(&codes.codes, &mut cursors);
         Self { batch, all_exact: codes.all_exact, matched, cursors, finished: 0, reported: 0 }
@@ -69,11 +69,14 @@ impl Probe {
     pub fn candidates(&mut self, table: &BuildTable) -> Pairs {
         if table.links.is_empty() {
             self.finished = self.batch.rows;
+            if !self.cursors.contains(&ABSENT) {
+                return Pairs {
+                    probe: (0..self.batch.rows as u32).collect(),
+                    build: std::mem::take(&mut self.cursors),
+                };
+            }
             let probe = positions(&self.cursors, |head| head != ABSENT);
-            let build = match probe.len() == self.batch.rows {
-                true => std::mem::take(&mut self.cursors),
-                false => probe.iter().map(|&row| self.cursors[row as usize]).collect(),
-            };
+            let build = probe.iter().map(|&row| self.cursors[row as usize]).collect();
             return Pairs { probe, build };
         }
         let mut pairs = Pairs { probe: Vec::with_capacity(BATCH_ROWS), build: Vec::with_capacity(BATCH_ROWS) };
