@@ -35,6 +35,11 @@ select sum(3e38::float4 + single) from n where g = 0;
 --! error 22003
 select avg(1e200::float8 * small) from n;
 
+-- Groups are kept across rescans, unless the input or an argument depends on the outer row.
+select i, (select count(*) from (select sum(small) as total from n group by g offset 0) s where total > i * 9000) from generate_series(-3, 3) i;
+select i, (select max(total) from (select sum(small + i) as total from n group by g) s) from generate_series(-3, 3) i;
+select i, (select count(distinct g) from n where id < i having count(*) > 0) from generate_series(0, 6) i;
+
 -- Aggregates that run through their own functions.
 --! batch BatchAggregate
 select g, bit_xor(id), sum(small * interval '1 s'), avg(small * interval '1 s'), max(array[small, g]), regr_count(id, small) from n group by g;

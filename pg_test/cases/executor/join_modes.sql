@@ -20,6 +20,10 @@ select count(*), sum(id) from narrow b where not exists (select from wide a wher
 -- Without a key.
 select count(*), sum(b.id) from narrow a left join lighter b on b.id < 20 and a.id between b.id and b.key;
 
+select count(*), sum(a.id::int8 * b.id) from narrow a join lighter b on a.id between b.id and b.id + b.key where b.id < 150;
+select count(*), sum(a.id) from narrow a where not exists (select from lighter b where b.id < 6 and a.id < b.id * b.key);
+select count(*), sum(b.id) from lighter b where b.id < 90 and exists (select from narrow a where a.key % 50 > b.id);
+
 -- The build side is kept across rescans unless it, or its key, depends on the outer row.
 select i, (select count(*) from wide a right join narrow b using (key) where a.id % 3 is distinct from i) from generate_series(0, 2) i;
 select i, (select count(b.id) from wide a full join narrow b on a.key = b.key + i) from generate_series(0, 2) i;

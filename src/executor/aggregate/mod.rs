@@ -15,6 +15,7 @@ use self::native::Native;
 use self::program::{Feed, Program, distinct_clause};
 use self::sets::Set;
 use self::tables::{Table, Tables};
+use super::expression::has_parameter;
 use super::keys::KeyKind;
 use super::node::{Input, Node, Operator, Shared};
 use super::spec::AggregateSpec;
@@ -72,6 +73,9 @@ pub struct Aggregate {
     workspace: Rc<Workspace>,
     exchange: Option<Exchange>,
     has_read_input: bool,
+    calls_have_parameters: bool,
+    /// Whether the last rescan asked for the same groups again, so that the next may too.
+    is_repeated: bool,
     arena: Arena,
 }
 
@@ -85,7 +89,8 @@ impl Aggregate {
             .iter()
             .filter_map(|output| if let Output::Input(column) = output { Some(*column) } else { None })
             .collect();
-        let may_merge = program.ignores_order() || node.plan().scan.plan.parallel_aware;
+        // Merging states would show PostgreSQL's own aggregates their rows in another order.
+        let may_merge = program.is_native() || node.plan().scan.plan.parallel_aware;
         let sets = sets::arrange(&spec, &wanted, may_merge);
 
         let workspace = Workspace::new();
@@ -122,6 +127,8 @@ impl Aggregate {
             workspace,
             exchange: None,
             has_read_input: false,
+            calls_have_parameters: node.row().into_iter().any(has_parameter),
+            is_repeated: false,
             arena: Arena::default(),
         }
     }
@@ -142,20 +149,18 @@ impl Aggregate {
         let first_round = exchange.map_or(0, Exchange::join);
         if first_round <= last_round {
             let mut group_writer = writer(last_round);
-            if first_round == 0 {
-                let mut distinct_writer = writer(0);
-                while let Some(batch) = self.input.next() {
-                    self.take_distinct_arguments(&batch, &mut distinct_writer);
-                    self.take_rows(&batch, &mut group_writer);
-                }
-                self.groups.end_rows(&mut self.program, &mut group_writer);
-                if last_round > 0 {
+            let mut distinct_writer = writer(0);
+            while first_round == 0
+                && let Some(batch) = self.input.next()
+            {
+                self.take_distinct_arguments(&batch, &mut distinct_writer);
+                self.take_rows(&batch, &mut group_writer);
+            }
+            self.groups.end_rows(&mut self.program, &mut group_writer);
+            if last_round > 0 {
+                if first_round == 0 {
                     end_round(&mut self.distinct, distinct_writer);
                 }
-            } else {
-                self.groups.end_rows(&mut self.program, &mut group_writer);
-            }
-            if last_round > 0 {
                 exchange.inspect(|&exchange| self.distinct.adopt_shared(exchange, 0));
                 self.take_distinct_values(&mut group_writer);
             }
@@ -232,6 +237,9 @@ impl Operator for Aggregate {
     fn next(&mut self) -> Option<Batch> {
         if !std::mem::replace(&mut self.has_read_input, true) {
             self.fill();
+            if self.is_repeated {
+                self.groups.keep();
+            }
         }
         self.arena.reset();
         let (index, groups) = self.groups.next_groups(&mut self.program)?;
@@ -249,6 +257,13 @@ impl Operator for Aggregate {
     }
 
     fn rescan(&mut self) {
+        let calls_changed = self.calls_have_parameters && !self.node.plan_state().chgParam.is_null();
+        let is_same = !calls_changed && !self.input.changed();
+        if is_same && self.groups.rewind() {
+            return;
+        }
+        // A final function of PostgreSQL's may destroy the state that it reads.
+        self.is_repeated = is_same && self.program.is_native();
         self.forget();
         self.has_read_input = false;
         self.input.rescan();

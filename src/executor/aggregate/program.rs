@@ -244,8 +244,8 @@ impl Program {
         self.states.iter().map(|state| (state.make)()).collect()
     }
 
-    /// Whether no result depends on the order of a group's rows, beyond rounding.
-    pub fn ignores_order(&self) -> bool {
+    /// Whether no call runs through its own transition function.
+    pub fn is_native(&self) -> bool {
         self.transitions.is_empty()
     }
 

@@ -69,6 +69,8 @@ pub struct Tables {
     level: u32,
     partitions: Vec<Partition>,
     shared: Option<SharedPartitions>,
+    /// Whether the groups stay after they are returned.
+    is_kept: bool,
     /// The next table and group to return.
     cursor: (usize, usize),
     arena: Arena,
@@ -84,6 +86,7 @@ impl Tables {
             feed_layouts,
             may_merge,
             cascading: true,
+            is_kept: false,
             level: 0,
             partitions,
             shared,
@@ -97,7 +100,7 @@ impl Tables {
             table.clear(&self.workspace);
             table.has_flushed = false;
         }
-        (self.partitions, self.shared, self.cursor, self.level) = Default::default();
+        (self.partitions, self.shared, self.cursor, self.level, self.is_kept) = Default::default();
         self.cascading = true;
     }
 
@@ -289,6 +292,17 @@ impl Tables {
         self.shared = Some(SharedPartitions { exchange, round, partitions });
     }
 
+    /// Before the first group is returned: lets [`Self::rewind`] work, if all groups are in this process's memory.
+    pub fn keep(&mut self) {
+        self.is_kept = self.partitions.is_empty() && self.shared.is_none();
+    }
+
+    /// Returns whether the same groups will be returned again.
+    pub fn rewind(&mut self) -> bool {
+        self.cursor = (0, 0);
+        self.is_kept
+    }
+
     /// A table and some of its complete groups, which stay there until the next call.
     pub fn next_groups(&mut self, program: &mut Program) -> Option<(usize, Vec<u32>)> {
         loop {
@@ -302,7 +316,9 @@ impl Tables {
                 self.cursor.1 = table.groups.len().min(first + BATCH_ROWS);
                 return Some((index, (first as u32..self.cursor.1 as u32).collect()));
             }
-            table.clear(&self.workspace);
+            if !self.is_kept {
+                table.clear(&self.workspace);
+            }
             self.cursor = (if self.level == 0 { index + 1 } else { self.tables.len() }, 0);
         }
     }

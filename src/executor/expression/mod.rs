@@ -79,6 +79,11 @@ fn variables(expression: Ptr) -> Vec<Ptr<Var>> {
     found
 }
 
+/// Whether its value for the same row may change with a rescan.
+pub fn has_parameter(expression: Ptr) -> bool {
+    contains(expression, &mut |node| matches!(node.tag(), pg_sys::NodeTag::T_Param | pg_sys::NodeTag::T_SubPlan))
+}
+
 fn contains(expression: Ptr, test: &mut impl FnMut(Ptr) -> bool) -> bool {
     test(expression) || expression.any_child(|child| contains(child, test))
 }

@@ -1,7 +1,7 @@
 //! Turns candidates into the rows that the join's mode asks for.
 
 use super::input::KeyedInput;
-use super::probe::{Pairs, Probe, positions};
+use super::probe::{Grid, Pairs, Probe, positions};
 use super::table::BuildTable;
 use crate::batch::{BATCH_ROWS, Batch, Vector};
 use crate::executor::expression::Filter;
@@ -58,9 +58,14 @@ impl Matcher {
     /// will meet this batch, so that a row without a match has none for good.
     pub fn advance(&mut self, probe: &mut Probe, table: &mut BuildTable, is_last: bool) -> Batch {
         let codes_decide = probe.all_exact && self.residual.is_empty();
+        if probe.grid.is_none() && self.suits_grid(probe.batch.rows, table.store.rows()) {
+            probe.grid = Some(self.grid(&probe.batch, &table.store.batch()));
+        }
         match self.mode {
             JoinMode::Semi | JoinMode::Anti => {
-                if codes_decide {
+                if let Some(grid) = &probe.grid {
+                    grid.mark_rows_with_matches(&mut probe.matched);
+                } else if codes_decide {
                     probe.mark_rows_with_candidates();
                 } else {
                     self.mark_first_matches(probe, table);
@@ -74,15 +79,17 @@ impl Matcher {
                 Batch::default()
             }
             JoinMode::RightSemi | JoinMode::RightAnti => {
-                let mut pairs = probe.candidates(table);
-                pairs.keep(&positions(&pairs.build, |row| !table.matched[row as usize]));
-                self.keep_matches(&mut pairs, probe, table);
+                let pairs = probe.matches_in_grid().unwrap_or_else(|| {
+                    let mut pairs = probe.candidates(table);
+                    pairs.keep(&positions(&pairs.build, |row| !table.matched[row as usize]));
+                    self.keep_matches(pairs, probe, table)
+                });
                 pairs.build.iter().for_each(|&row| table.matched[row as usize] = true);
                 Batch::default()
             }
             JoinMode::Inner | JoinMode::Left | JoinMode::Right | JoinMode::Full => {
-                let mut pairs = probe.candidates(table);
-                self.keep_matches(&mut pairs, probe, table);
+                let mut pairs =
+                    probe.matches_in_grid().unwrap_or_else(|| self.keep_matches(probe.candidates(table), probe, table));
                 if self.mode.marks_build_rows() {
                     pairs.build.iter().for_each(|&row| table.matched[row as usize] = true);
                 }
@@ -104,21 +111,21 @@ impl Matcher {
         let mut depth = 1;
         loop {
             pgrx::check_for_interrupts!();
-            let mut pairs = probe.candidates_of_unmatched(table, depth);
+            let pairs = probe.candidates_of_unmatched(table, depth);
             if pairs.len() == 0 {
                 return;
             }
             if pairs.len() <= BATCH_ROWS {
                 depth = BATCH_ROWS.min(depth * 2);
             }
-            self.keep_matches(&mut pairs, probe, table);
+            let pairs = self.keep_matches(pairs, probe, table);
             pairs.probe.iter().for_each(|&row| probe.matched[row as usize] = true);
         }
     }
 
-    fn keep_matches(&mut self, pairs: &mut Pairs, probe: &Probe, table: &BuildTable) {
+    fn keep_matches(&mut self, mut pairs: Pairs, probe: &Probe, table: &BuildTable) -> Pairs {
         if probe.all_exact && self.residual.is_empty() {
-            return;
+            return pairs;
         }
         let build = table.store.batch();
         if !probe.all_exact && pairs.len() > 0 {
@@ -127,15 +134,45 @@ impl Matcher {
             pairs.keep(&positions(&same, |same| same));
         }
         if !self.residual.is_empty() && pairs.len() > 0 {
-            let mut columns = vec![Vector::default(); self.probe_width + build.columns.len()];
-            for &column in self.residual.columns() {
-                columns[column] = match column.checked_sub(self.probe_width) {
-                    None => probe.batch.columns[column].take(&pairs.probe),
-                    Some(column) => build.columns[column].take(&pairs.build),
-                };
-            }
-            pairs.keep(&self.residual.select(&Batch { rows: pairs.len(), columns }));
+            let probe = |column: usize| probe.batch.columns[column].take(&pairs.probe);
+            let passed = self.test_residual(pairs.len(), probe, |column| build.columns[column].take(&pairs.build));
+            pairs.keep(&passed);
         }
+        pairs
+    }
+
+    /// The rows that pass, given a way to get each column of either side.
+    fn test_residual(
+        &mut self,
+        rows: usize,
+        probe: impl Fn(usize) -> Vector,
+        build: impl Fn(usize) -> Vector,
+    ) -> Vec<u32> {
+        let mut columns = vec![Vector::default(); self.probe_width + self.build.layouts.len()];
+        for &column in self.residual.columns() {
+            columns[column] = column.checked_sub(self.probe_width).map_or_else(|| probe(column), &build);
+        }
+        self.residual.select(&Batch { rows, columns })
+    }
+
+    /// A semi or anti join may stop at a row's first match, so it tries all build rows only if they are very few.
+    fn suits_grid(&self, probe_rows: usize, build_rows: usize) -> bool {
+        let most = if matches!(self.mode, JoinMode::Semi | JoinMode::Anti) { 8 } else { BATCH_ROWS };
+        self.build.key_columns.is_empty()
+            && !self.residual.is_empty()
+            && probe_rows >= 64
+            && (1..=most).contains(&build_rows)
+    }
+
+    /// Without keys, testing one build row against the whole probe batch needs no gathering.
+    fn grid(&mut self, probe: &Batch, build: &Batch) -> Grid {
+        let mut grid = Grid::new(probe.rows, build.rows);
+        for row in 0..build.rows {
+            pgrx::check_for_interrupts!();
+            let repeated = |column: usize| build.columns[column].take(&[row as u32]).repeat(probe.rows);
+            grid.set(&self.test_residual(probe.rows, |column| probe.columns[column].clone(), repeated), row);
+        }
+        grid
     }
 
     /// Those of `rows` that the mode returns after the last probe row.

@@ -8,7 +8,7 @@ mod table;
 
 use std::rc::Rc;
 
-use pgrx::pg_sys::{self, NodeTag, OpExpr, Var};
+use pgrx::pg_sys::{self, OpExpr, Var};
 
 use self::input::KeyedInput;
 use self::matcher::Matcher;
@@ -16,7 +16,7 @@ use self::passes::{Divider, Passes};
 use self::probe::Probe;
 use self::table::BuildTable;
 use super::channel::FilterPublisher;
-use super::expression::{Filter, Scope};
+use super::expression::{Filter, Scope, has_parameter};
 use super::keys::{Encoder, KeyKind, Side};
 use super::node::{Node, Operator, Shared};
 use super::selector::Selector;
@@ -56,10 +56,6 @@ pub struct HashJoin {
 
 fn equality(node: Node, key: &JoinKey) -> Ptr<OpExpr> {
     node.expression(key.equality).cast().expect("a join key is an operator")
-}
-
-fn has_parameter(expression: Ptr) -> bool {
-    matches!(expression.tag(), NodeTag::T_Param | NodeTag::T_SubPlan) || expression.any_child(has_parameter)
 }
 
 impl HashJoin {

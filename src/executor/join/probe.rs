@@ -40,7 +40,34 @@ pub fn positions<T: Copy>(items: &[T], test: impl Fn(T) -> bool) -> Vec<u32> {
     kernels::positions(items.iter().enumerate().map(|(position, &item)| (position as u32, test(item))))
 }
 
+/// For each probe row, one bit for each build row that matches it.
+pub struct Grid {
+    words: Vec<u64>,
+    words_per_row: usize,
+}
+
+impl Grid {
+    pub fn new(probe_rows: usize, build_rows: usize) -> Self {
+        let words_per_row = build_rows.div_ceil(64);
+        Self { words: vec![0; probe_rows * words_per_row], words_per_row }
+    }
+
+    pub fn set(&mut self, probe_rows: &[u32], build_row: usize) {
+        for &row in probe_rows {
+            self.words[row as usize * self.words_per_row + build_row / 64] |= 1 << (build_row % 64);
+        }
+    }
+
+    pub fn mark_rows_with_matches(&self, matched: &mut [bool]) {
+        for (matched, words) in matched.iter_mut().zip(self.words.chunks(self.words_per_row)) {
+            *matched |= words.iter().any(|&word| word != 0);
+        }
+    }
+}
+
 pub struct Probe {
+    /// The matches, if they were all found at once.
+    pub grid: Option<Grid>,
     pub batch: Batch,
     /// Whether equal codes mean equal keys for all its rows.
     pub all_exact: bool,
@@ -58,7 +85,7 @@ impl Probe {
     pub fn new(batch: Batch, codes: &Codes, table: &mut BuildTable, matched: Vec<bool>) -> Self {
         let mut cursors = Vec::new();
         table.heads.find(&codes.codes, &mut cursors);
-        Self { batch, all_exact: codes.all_exact, matched, cursors, finished: 0, reported: 0 }
+        Self { grid: None, batch, all_exact: codes.all_exact, matched, cursors, finished: 0, reported: 0 }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -91,6 +118,25 @@ impl Probe {
             self.finished += 1;
         }
         pairs
+    }
+
+    /// The next pairs of the grid, if there is one, in the order of the probe rows.
+    pub fn matches_in_grid(&mut self) -> Option<Pairs> {
+        let grid = self.grid.as_ref()?;
+        let mut pairs = Pairs::default();
+        for words in grid.words.chunks(grid.words_per_row).skip(self.finished) {
+            if pairs.len() >= BATCH_ROWS {
+                break;
+            }
+            for (first, mut word) in (0..).step_by(64).zip(words.iter().copied()) {
+                while word != 0 {
+                    pairs.push(self.finished, first + word.trailing_zeros());
+                    word &= word - 1;
+                }
+            }
+            self.finished += 1;
+        }
+        Some(pairs)
     }
 
     /// Up to `depth` more candidates for each row that has no match yet. There are none at the end.
