@@ -309,7 +309,7 @@ impl Catalog for Database {
             });
         };
         // One leaf speaks for all, so that the table is only expanded if this plan is chosen.
-        let (leaf, size) = partitions.sample(&survey.leaves, 1).pop()?;
+        let (leaf, size) = partitions.representative(&survey.leaves)?;
         let cost = self.path_cost(scan, Some(leaf), terms)?;
         let leaves = survey.leaves.len() as f64;
         let first_key = terms.order.first().and_then(|(value, _)| value.bare_column());

@@ -70,6 +70,11 @@ impl Partitions {
         total(&mut [estimate(&known, &recorded_pages), estimate(&unknown, &|_| 1.0)].into_iter())
     }
 
+    /// A leaf whose plan can stand for those of all `leaves`: the largest of a few, as small ones often lack indexes.
+    pub fn representative(&self, leaves: &[usize]) -> Option<(Oid, Size)> {
+        self.sample(leaves, SAMPLED_LEAVES).into_iter().max_by(|a, b| a.1.pages.total_cmp(&b.1.pages))
+    }
+
     /// Up to `count` of `leaves` that hold rows, locked.
     pub fn sample(&self, leaves: &[usize], count: usize) -> Vec<(Oid, Size)> {
         let filled: Vec<usize> = leaves
