@@ -58,15 +58,19 @@ pub fn try_zip<A: Copy, B: Copy, R>(
     left: &[A],
     right: &[B],
     nulls: Option<&[bool]>,
-    function: impl Fn(A, B) -> (R, bool),
+    function: impl Fn(A, B) -> (R, bool) + Copy,
 ) -> Option<Vec<R>> {
-    let (results, failed) = zip_flagged(left, right, &function);
+    let (results, failed) = zip_flagged(left, right, function);
     let excused = |nulls: &[bool]| left.iter().zip(right).zip(nulls).all(|((&a, &b), &null)| null | !function(a, b).1);
     (!failed || nulls.is_some_and(excused)).then_some(results)
 }
 
 #[inline(always)]
-pub fn try_map<A: Copy, R>(lanes: &[A], nulls: Option<&[bool]>, function: impl Fn(A) -> (R, bool)) -> Option<Vec<R>> {
+pub fn try_map<A: Copy, R>(
+    lanes: &[A],
+    nulls: Option<&[bool]>,
+    function: impl Fn(A) -> (R, bool) + Copy,
+) -> Option<Vec<R>> {
     try_zip(lanes, lanes, nulls, |a, _| function(a))
 }
 

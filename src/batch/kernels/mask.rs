@@ -36,7 +36,7 @@ impl Mask {
 
     /// The rows whose item passes `test`.
     #[inline(always)]
-    pub fn of<T: Copy>(items: &[T], test: impl Fn(T) -> bool) -> Self {
+    pub fn of<T: Copy>(items: &[T], test: impl Fn(T) -> bool + Copy) -> Self {
         #[inline(always)]
         fn word_of<T: Copy>(items: &[T], test: impl Fn(T) -> bool) -> u64 {
             let mut word = 0;
@@ -51,10 +51,10 @@ impl Mask {
             #[inline(always)]
             || {
                 for (index, items) in whole.iter().enumerate() {
-                    words[index] = word_of(items, &test);
+                    words[index] = word_of(items, test);
                 }
                 if let Some(last) = words.get_mut(whole.len()) {
-                    *last = word_of(rest, &test);
+                    *last = word_of(rest, test);
                 }
             },
         );

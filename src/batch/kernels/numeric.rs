@@ -49,8 +49,8 @@ fn combined(left: &Scale, right: &Scale, rows: usize, rule: fn(u8, u8) -> u8) ->
 
 fn additive(
     call: &Call,
-    narrow: impl Fn(i64, i64) -> (i64, bool),
-    wide: impl Fn(i128, i128) -> (i128, bool),
+    narrow: impl Fn(i64, i64) -> (i64, bool) + Copy,
+    wide: impl Fn(i128, i128) -> (i128, bool) + Copy,
 ) -> Option<Values> {
     let ((left, left_scale), (right, right_scale)) = (operand(call, 0)?, operand(call, 1)?);
     let scale = combined(&left_scale, &right_scale, call.arguments[0].len(), u8::max);
