@@ -30,11 +30,13 @@ pub struct Spread {
     /// The rows of the table that the column comes from, which bound any combination of its columns.
     pub pool: f64,
     pub null_share: f64,
+    /// Its values follow the order of its table's rows on disk, as do the key, the year and the week of a calendar.
+    pub is_in_order: bool,
 }
 
 impl Spread {
     fn of(distinct: f64, pool: f64) -> Spread {
-        Spread { distinct: distinct.max(1.0), span: distinct.max(1.0), pool, null_share: 0.0 }
+        Spread { distinct: distinct.max(1.0), span: distinct.max(1.0), pool, null_share: 0.0, is_in_order: false }
     }
 
     /// What is left when `share` of `rows` rows are picked at random.

@@ -26,8 +26,6 @@ pub struct Known {
     pub survey: Survey,
     pub unfiltered: Estimate,
     filtered: Estimate,
-    /// The columns whose values follow the rows' order on disk.
-    pub in_order: ColSet,
 }
 
 impl Scan {
@@ -112,48 +110,29 @@ impl Known {
         let column_of = |wanted: &_| scan.own.iter().copied().find(|column| attno(column) == *wanted);
         let keys: Rc<[ColSet]> =
             scan.table.unique_keys.iter().filter_map(|key| key.iter().map(column_of).collect()).collect();
-        let mut in_order = ColSet::default();
-        let mut spreads = HashMap::new();
-        for column in scan.own {
-            let statistics = context.catalog.column_statistics(scan.table, &survey, attno(column));
+        let spread = |column: &ColId| {
             let is_unique = keys.iter().any(|key| key.single() == Some(*column));
+            let known = context.catalog.column_statistics(scan.table, &survey, attno(column));
             let distinct =
-                if is_unique { rows } else { statistics.map_or(UNKNOWN_DISTINCT, |known| known.distinct).min(rows) };
-            in_order.extend(statistics.filter(|known| known.correlation.abs() >= IN_ORDER).map(|_| *column));
-            let null_share = statistics.map_or(0.0, |known| known.null_share);
-            spreads.insert(*column, Spread { null_share, ..Spread::of(distinct, rows) });
-        }
-        let unfiltered = Estimate { rows, spreads: Rc::new(spreads.clone()), keys: keys.clone() };
+                if is_unique { rows } else { known.map_or(UNKNOWN_DISTINCT, |known| known.distinct).min(rows) };
+            let (null_share, correlation) = known.map_or((0.0, 0.0), |known| (known.null_share, known.correlation));
+            // Any column with one or two values looks ordered.
+            let is_in_order = correlation.abs() >= IN_ORDER && distinct > 2.0;
+            (*column, Spread { null_share, is_in_order, ..Spread::of(distinct, rows) })
+        };
+        let unfiltered = Estimate { keys: keys.clone(), ..Estimate::new(rows, scan.own.iter().map(spread)) };
         if scan.conditions.is_empty() {
-            return Known { survey, filtered: unfiltered.clone(), unfiltered, in_order };
+            return Known { survey, filtered: unfiltered.clone(), unfiltered };
         }
-
-        // All conditions together, then those of each column alone.
-        let (mut subjects, mut lists) = (vec![], vec![scan.conditions.to_vec()]);
-        for condition in scan.conditions {
-            let Some(column) = condition.columns().single() else { continue };
-            match subjects.iter().position(|subject| *subject == column) {
-                Some(at) => lists[at + 1].push(condition.clone()),
-                None => {
-                    subjects.push(column);
-                    lists.push(vec![condition.clone()]);
-                }
-            }
+        let (subjects, mut lists): (Vec<ColId>, Vec<Vec<Expr>>) =
+            unfiltered.by_column(scan.conditions).into_iter().unzip();
+        if lists.first().is_none_or(|first| first != scan.conditions) {
+            lists.push(scan.conditions.to_vec());
         }
         let shares = context.catalog.selectivities(scan, &survey, &lists);
-        let by_column = || subjects.iter().copied().zip(shares[1..].iter().copied());
-        // One year of a calendar is one stretch of its keys, and the facts that refer to it probably lie there.
-        let stretch =
-            by_column().filter(|(column, _)| in_order.contains(*column)).map(|(_, share)| share).fold(1.0, f64::min);
-        for (column, spread) in &mut spreads {
-            let own_share = by_column().find(|(subject, _)| subject == column).map(|(_, share)| share);
-            let narrowing = if in_order.contains(*column) && stretch < 1.0 { Some(stretch) } else { own_share };
-            let share = narrowing.unwrap_or(1.0).max(f64::MIN_POSITIVE);
-            *spread =
-                narrowing.map_or(*spread, |share| spread.narrowed(share)).thinned(rows * share, shares[0] / share);
-        }
-        let filtered = Estimate { rows: clamp_rows(rows * shares[0]), spreads: Rc::new(spreads), keys };
-        Known { survey, unfiltered, filtered, in_order }
+        let own_shares: Vec<_> = subjects.into_iter().zip(shares.iter().copied()).collect();
+        let filtered = unfiltered.restricted(shares[shares.len() - 1], &own_shares);
+        Known { survey, unfiltered, filtered }
     }
 
     /// Values that come from a join mostly exist, so a lookup on several columns finds rows however unlikely the

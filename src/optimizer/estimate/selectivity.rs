@@ -1,9 +1,7 @@
 //! The share of rows that meet a condition, judged from spreads alone.
 
-use std::rc::Rc;
-
-use super::{Estimate, Spread, clamp_rows};
-use crate::optimizer::ir::{Expr, Role, Strategy};
+use super::{Estimate, Spread};
+use crate::optimizer::ir::{ColId, ColSet, Expr, Role, Strategy};
 
 const ONE_BOUND: f64 = 1.0 / 3.0;
 /// Between two bounds. People ask for narrow ranges.
@@ -12,20 +10,36 @@ const UNKNOWN: f64 = 0.4;
 
 impl Estimate {
     pub fn filtered(&self, conditions: &[Expr]) -> Estimate {
-        let share = self.selectivity_of_all(conditions);
-        let mut spreads = (*self.spreads).clone();
-        spreads.values_mut().for_each(|spread| *spread = spread.thinned(self.rows, share));
-        for condition in conditions {
-            let own = condition
-                .args()
-                .iter()
-                .filter_map(Expr::bare_column)
-                .filter(|column| self.spreads.contains_key(column));
-            if let ([column], Expr::Compare(..) | Expr::Call(..)) = (&own.collect::<Vec<_>>()[..], condition) {
-                spreads.entry(*column).and_modify(|spread| *spread = spread.narrowed(self.selectivity(condition)));
-            }
-        }
-        Estimate { rows: clamp_rows(self.rows * share), spreads: Rc::new(spreads), keys: self.keys.clone() }
+        let by_column = self.by_column(conditions);
+        let shares: Vec<_> = by_column.iter().map(|(column, own)| (*column, self.selectivity_of_all(own))).collect();
+        self.restricted(self.selectivity_of_all(conditions), &shares)
+    }
+
+    /// What `conditions` demand of each column alone.
+    pub(super) fn by_column(&self, conditions: &[Expr]) -> Vec<(ColId, Vec<Expr>)> {
+        let known: ColSet = ColSet::of(conditions).iter().filter(|column| self.spreads.contains_key(column)).collect();
+        let about = |column: ColId| {
+            let only = ColSet::from_iter([column]);
+            let part = |condition: &Expr| match condition.columns().within(&known).single() {
+                Some(subject) => (subject == column).then(|| condition.clone()),
+                None => condition.implied_for(&only),
+            };
+            Some((column, conditions.iter().filter_map(part).collect::<Vec<_>>())).filter(|(_, own)| !own.is_empty())
+        };
+        known.iter().filter_map(about).collect()
+    }
+
+    /// What is left by conditions that keep `share` of the rows, and `own_shares` by those on each column alone.
+    pub(super) fn restricted(&self, share: f64, own_shares: &[(ColId, f64)]) -> Estimate {
+        let restrict = |(column, spread): (&ColId, &Spread)| {
+            // One year of a calendar is one stretch of its keys, and the facts that refer to it probably lie there.
+            let narrows = |subject: &ColId| subject == column || self.spreads[subject].rises_with(spread);
+            let narrowing =
+                own_shares.iter().filter(|(subject, _)| narrows(subject)).map(|(_, share)| *share).reduce(f64::min);
+            let own = narrowing.unwrap_or(1.0).max(f64::MIN_POSITIVE);
+            (*column, narrowing.map_or(*spread, |own| spread.narrowed(own)).thinned(self.rows * own, share / own))
+        };
+        Estimate { keys: self.keys.clone(), ..Estimate::new(self.rows * share, self.spreads.iter().map(restrict)) }
     }
 
     pub fn selectivity_of_all<'a>(&self, conditions: impl IntoIterator<Item = &'a Expr>) -> f64 {
@@ -70,8 +84,12 @@ impl Estimate {
 }
 
 impl Spread {
+    pub fn rises_with(&self, other: &Spread) -> bool {
+        self.is_in_order && other.is_in_order && self.pool == other.pool
+    }
+
     /// What is left by a condition on the column itself.
-    pub(super) fn narrowed(self, share: f64) -> Spread {
+    fn narrowed(self, share: f64) -> Spread {
         let span = (self.span * share / (1.0 - self.null_share).max(share)).max(1.0);
         Spread { distinct: self.distinct.min(span), span, null_share: 0.0, ..self }
     }

@@ -151,6 +151,26 @@ fn pinned(conditions: &[Expr], own: &ColSet, columns: &Columns) -> ColSet {
 }
 
 impl Expr {
+    /// What an OR demands of `columns` alone: `(a AND x) OR (b AND y)` implies `a OR b`.
+    pub fn implied_for(&self, columns: &ColSet) -> Option<Expr> {
+        let Expr::Or(arms) = self else { return None };
+        arms.iter().map(|arm| arm.part_about(columns)).collect::<Option<_>>().map(Expr::any)
+    }
+
+    fn part_about(&self, columns: &ColSet) -> Option<Expr> {
+        match self {
+            Expr::And(parts) => {
+                let implied: Vec<Expr> = parts.iter().filter_map(|part| part.part_about(columns)).collect();
+                (!implied.is_empty()).then(|| Expr::all(implied))
+            }
+            // The copy runs without the parts that may have shielded it.
+            _ if self.only_mentions(columns) && self.facts().may_run_ahead() && !self.has_subplan() => {
+                Some(self.clone())
+            }
+            _ => self.implied_for(columns),
+        }
+    }
+
     /// Whether it gives the same answer for all rows that are equal on `keys`, so that it keeps or drops whole groups.
     pub fn treats_groups_alike(&self, keys: &ColSet, input: &ColSet, columns: &Columns) -> bool {
         let used = self.columns().within(input);

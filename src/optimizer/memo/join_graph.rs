@@ -275,28 +275,45 @@ impl JoinGraph {
         for at in members(set) {
             let vertex = &self.vertices[at];
             rows *= vertex.attachment.as_ref().map_or(memo[vertex.group].estimate.rows, |attachment| attachment.factor);
-            rows *= self.key_selectivity(memo, at, set & ((1 << at) - 1));
+            rows *= self.key_selectivity(memo, at, set);
             rows = rows.min(f64::MAX.sqrt());
         }
         let applied = self.predicates.iter().filter(|predicate| predicate.vertices & !set == 0);
         clamp_rows(rows * applied.map(|predicate| predicate.selectivity).product::<f64>())
     }
 
-    /// Of the equalities between one vertex and the `earlier` ones.
-    fn key_selectivity(&self, memo: &Memo, at: usize, earlier: Set) -> f64 {
-        let classes = self.vertices[at].classes.iter().map(|class| &self.classes[*class]);
-        let shared: SmallVec<[&Class; 2]> = classes.filter(|class| class.vertices & earlier != 0).collect();
+    /// Of the equalities between one vertex and those before it in `set`.
+    fn key_selectivity(&self, memo: &Memo, at: usize, set: Set) -> f64 {
+        let earlier = set & ((1 << at) - 1);
+        let shared: SmallVec<[&Class; 2]> = self.classes_of(at).filter(|class| class.vertices & earlier != 0).collect();
         // A key of several columns shows between two vertices that have them all.
         let partners = shared.iter().fold(earlier, |partners, class| partners & class.vertices);
         let partner = if shared.len() > 1 && partners != 0 { partners & partners.wrapping_neg() } else { earlier };
         let pairs: SmallVec<[[&Member; 2]; 2]> =
             shared.iter().map(|class| [class.narrowest(1 << at), class.narrowest(partner)]).collect();
         let spreads = |(class, [own, other]): (&&Class, &[&Member; 2])| {
-            [own.spread, Spread { span: class.narrowest(earlier).spread.span, ..other.spread }]
+            let span = self.span(class.narrowest(earlier), class, set);
+            [Spread { span: self.span(own, class, set), ..own.spread }, Spread { span, ..other.spread }]
         };
         let keys: SmallVec<[[Spread; 2]; 2]> = shared.iter().zip(&pairs).map(spreads).collect();
         let not_null = keys.iter().flatten().map(|spread| 1.0 - spread.null_share).fold(1.0, f64::min);
         not_null / key_domain(&keys, self.unique_pool(memo, &pairs).filter(|_| partner.is_power_of_two()))
+    }
+
+    fn classes_of(&self, at: usize) -> impl Iterator<Item = &Class> {
+        self.vertices[at].classes.iter().map(|class| &self.classes[*class])
+    }
+
+    /// A member's span within `set`. A join that leaves a stretch of a coarser column, such as some weeks of a
+    /// calendar, leaves only a stretch of its days too.
+    fn span(&self, member: &Member, own: &Class, set: Set) -> f64 {
+        let others = self.classes_of(member.vertex).take(if member.spread.is_in_order { 4 } else { 0 });
+        let stretches = others.filter(|class| !std::ptr::eq(*class, own)).filter_map(|class| {
+            let coarser = class.narrowest(1 << member.vertex).spread;
+            (coarser.rises_with(&member.spread) && coarser.span < member.spread.span)
+                .then(|| class.narrowest(set).spread.span / coarser.span)
+        });
+        (member.spread.span * stretches.fold(1.0, f64::min)).max(1.0)
     }
 
     /// The size of the largest table that a key of several columns is unique in.

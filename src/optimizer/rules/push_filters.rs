@@ -147,14 +147,14 @@ impl Pusher<'_> {
                 (_, false) if drops_left => to_left.push(condition),
                 (false, _) => to_right.push(condition),
                 _ => {
-                    to_right.extend(implied_for(&condition, &right_columns));
-                    to_left.extend(implied_for(&condition, &left_columns).filter(|_| drops_left));
+                    to_right.extend(condition.implied_for(&right_columns));
+                    to_left.extend(condition.implied_for(&left_columns).filter(|_| drops_left));
                     kept.push(condition);
                 }
             }
         }
         if kind != JoinKind::Full {
-            to_left.extend(above.iter().filter_map(|condition| implied_for(condition, &left_columns)));
+            to_left.extend(above.iter().filter_map(|condition| condition.implied_for(&left_columns)));
         }
 
         left = if matches!(left.op, Op::Join(..)) { self.sink(left, to_left) } else { self.push(left, to_left) };
@@ -273,24 +273,4 @@ fn selects_unmatched(condition: &Expr, on: &[Expr], right: &ColSet) -> bool {
     let Expr::IsNull(tested) = condition else { return false };
     let column = tested.bare_column().filter(|column| right.contains(*column));
     column.is_some_and(|column| on.iter().any(|term| term.rejects_nulls(&ColSet::from_iter([column]))))
-}
-
-/// What an OR demands of `columns` alone: `(a AND x) OR (b AND y)` implies `a OR b`.
-fn implied_for(condition: &Expr, columns: &ColSet) -> Option<Expr> {
-    match condition {
-        Expr::Or(arms) => arms.iter().map(|arm| implied_by_arm(arm, columns)).collect::<Option<_>>().map(Expr::any),
-        _ => None,
-    }
-}
-
-fn implied_by_arm(arm: &Expr, columns: &ColSet) -> Option<Expr> {
-    match arm {
-        Expr::And(parts) => {
-            let implied: Vec<Expr> = parts.iter().filter_map(|part| implied_by_arm(part, columns)).collect();
-            (!implied.is_empty()).then(|| Expr::all(implied))
-        }
-        // The copy runs without the parts that may have shielded it.
-        _ if arm.only_mentions(columns) && arm.facts().may_run_ahead() && !arm.has_subplan() => Some(arm.clone()),
-        _ => implied_for(arm, columns),
-    }
 }

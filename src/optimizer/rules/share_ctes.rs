@@ -41,18 +41,9 @@ pub fn share_ctes(statement: &mut Statement, context: Context) {
     }
 }
 
-/// An OR, and what it implies for each of its columns, which may sink further than the whole.
+/// What the readers' conditions imply for each column alone, which can sink further than the whole.
 fn restriction(wanted: Expr) -> Vec<Expr> {
-    let Expr::Or(arms) = &wanted else { return vec![wanted] };
-    let about = |column: ColId| {
-        let part = |arm: &Expr| {
-            let own: Vec<_> =
-                arm.clone().into_conjuncts().into_iter().filter(|c| c.columns().single() == Some(column)).collect();
-            (!own.is_empty()).then(|| Expr::all(own))
-        };
-        arms.iter().map(part).collect::<Option<_>>().map(Expr::any)
-    };
-    wanted.columns().iter().filter_map(about).collect()
+    wanted.columns().iter().filter_map(|column| wanted.implied_for(&ColSet::from_iter([column]))).collect()
 }
 
 fn copies_are_cheaper(

@@ -9,8 +9,8 @@ use crate::optimizer::physical::{Cost, Engine, Physical, Plan};
 
 /// No lookup costs fewer tuples than this.
 const CHEAPEST_LOOKUP: f64 = 5.0;
-/// A loop's outer side is taken to have at least this many rows: the price of underestimating it is steep.
-const FEWEST_LOOPS: f64 = 2.0;
+/// A fresh worker must first map each page that a lookup touches.
+const IN_WORKERS: f64 = 1.6;
 
 impl Search<'_> {
     pub(super) fn implement_loop_join(&mut self, contest: &mut Contest, join: &Join) {
@@ -29,7 +29,7 @@ impl Search<'_> {
             {
                 continue;
             }
-            let sides = Loop { join, outer, outer_plan: &outer_plan };
+            let sides = Loop { join, outer, outer_plan: &outer_plan, loops: loops(&outer_plan) };
             match is_lateral {
                 true => self.offer_dependent_loop(contest, &sides, inner, &join.on),
                 false => self.offer_independent_loop(contest, &sides, inner),
@@ -46,7 +46,7 @@ impl Search<'_> {
             may_stop: contest.request.may_stop || !sides.join.kind.returns_right(),
             ..Request::whole(contest.request.undivided())
         };
-        let loops = sides.outer_plan.rows.max(FEWEST_LOOPS);
+        let loops = sides.loops;
         if !contest
             .is_won_by(sides.outer_plan.cost.plus(loops * self.memo[inner].estimate.rows * self.rates.tuples(0.5)))
         {
@@ -74,16 +74,17 @@ impl Search<'_> {
         }
         let Some(plan) = self.best(inner, &request) else { return };
         // A search for a match that is not there reads everything.
-        let read = (1.0 + request.share) / 2.0;
+        let read = (1.0 + request.share) / 2.0 * if contest.request.is_divided() { IN_WORKERS } else { 1.0 };
         let run = Cost { total: plan.cost.startup + (plan.cost.total - plan.cost.startup) * read, ..plan.cost };
         let run =
             run.plus(self.rates.handover(&plan, Engine::Rows) * read + self.rates.node_setup(engine_of(&plan)) / 4.0);
-        let loops = sides.outer_plan.rows.max(FEWEST_LOOPS);
+        let loops = sides.loops;
         self.offer_loop(contest, sides, &plan, Cost::default().beside(run, loops), on);
 
         let parameters: Vec<ColId> =
             self.memo[inner].outer.clone().within(&self.memo[sides.outer].columns).iter().collect();
         let misses = self.memo[sides.outer].estimate.groups(parameters.iter().copied());
+        let misses = if misses * 2.0 < sides.outer_plan.rows { misses } else { loops };
         let is_hashable = |column: &ColId| {
             self.context.catalog.identity(self.memo.columns[*column].ty, false).is_some_and(|it| it.hashable)
         };
@@ -117,7 +118,7 @@ impl Search<'_> {
         let (outer, join) = (sides.outer_plan, sides.join);
         let tests = self.price(on.iter().chain(&join.above).map(|term| &term.expr), Engine::Rows);
         let own = self.rates.handover(outer, Engine::Rows)
-            + outer.rows.max(FEWEST_LOOPS) * (self.rates.tuples(2.0) + inner.rows * tests)
+            + sides.loops * (self.rates.tuples(2.0) + inner.rows * tests)
             + self.rows(contest.group, contest.request)
                 * self.rates.output(Engine::Rows, self.memo[contest.group].width);
         let mut cost = outer.cost.beside(all_runs, 1.0).plus(own).allowed_if(self.context.settings.enable_nestloop);
@@ -206,6 +207,15 @@ struct Loop<'a> {
     join: &'a Join,
     outer: GroupId,
     outer_plan: &'a Rc<Plan>,
+    loops: f64,
+}
+
+/// How often a loop over `outer` is priced to run. Each join makes an estimate less sure, and for a loop one that is
+/// too low costs far more than one that is too high.
+fn loops(outer: &Plan) -> f64 {
+    let below = std::iter::successors(Some(outer), |plan| plan.inputs.first().map(Rc::as_ref));
+    let joins = below.filter(|plan| plan.inputs.len() == 2).take(3).count();
+    outer.rows.max(2.0) * (1.0 + joins as f64)
 }
 
 pub(super) fn engine_of(plan: &Plan) -> Engine {

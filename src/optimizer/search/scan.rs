@@ -133,7 +133,7 @@ impl Search<'_> {
                 .iter()
                 .map_while(|attno| fixed.iter().copied().find(|id| columns[*id].attno == *attno))
                 .collect();
-            let is_clustered = known.in_order.contains(*prefix.first()?);
+            let is_clustered = known.unfiltered.spreads[prefix.first()?].is_in_order;
             let is_unique = known.unfiltered.keys.iter().any(|key| key.is_subset(&prefix.iter().copied().collect()));
             let has_key = prefix.iter().any(|column| scan.table.is_partitioned_by(columns[*column].attno));
             let found = if is_unique {
