@@ -93,6 +93,9 @@ const TEMPLATES: &str = r#"
     nullif(#_a, #_b) | int4 numeric text bpchar float8
     #_a is distinct from #_b | int4 numeric text
     case when bool_a then #_a when bool_b then null else #_b end | int8 numeric text
+    case when int2_a > 0 then #_a else #_b end | int8 numeric text
+    case when text_a = 'a' then #_a end | int8 numeric text
+    (case when bool_a then numeric_a else 0 end) * 2 + case when bool_b then numeric_b end
     case int2_a when 1 then 'one' when int4_b then text_a when 2.0 then 'two' end
     case when int4_b <> 0 then int8_a % int4_b end
     int4_b = 0 or 10 / int4_b > 1

@@ -41,32 +41,42 @@ impl Encoding {
     }
 }
 
-/// Applies `function` to each string, and gives up at one that is toasted.
+/// Applies `function` to each string, and gives up at one that is toasted or for which it returns `None`.
 #[inline(always)]
-pub fn map(lanes: &[i64], nulls: Option<&[bool]>, mut function: impl FnMut(&[u8]) -> i64) -> Option<Vec<i64>> {
+fn try_map(lanes: &[i64], nulls: Option<&[bool]>, mut function: impl FnMut(&[u8]) -> Option<i64>) -> Option<Vec<i64>> {
+    // After a join, neighbours often point to the same string.
+    let (mut last_lane, mut last_result) = (0, 0);
     try_rows(
         lanes.len(),
         nulls,
         #[inline(always)]
-        |row| Some(function(payload(lanes[row])?)),
+        |row| {
+            if lanes[row] != last_lane {
+                (last_lane, last_result) = (lanes[row], function(payload(lanes[row])?)?);
+            }
+            Some(last_result)
+        },
     )
 }
 
-/// As [`map`], telling `function` the simplest encoding that fits. Corrupt text is left to PostgreSQL's checks.
 #[inline(always)]
-fn map_characters(
-    lanes: &[i64],
-    nulls: Option<&[bool]>,
-    encoding: Encoding,
-    mut function: impl FnMut(&[u8], Encoding) -> i64,
-) -> Option<Vec<i64>> {
-    try_rows(lanes.len(), nulls, |row| match payload(lanes[row])? {
-        text if encoding == Encoding::SingleByte => Some(function(text, encoding)),
-        text if text.iter().fold(true, |ascii, &byte| ascii & (byte as i8 > 0)) => {
-            Some(function(text, Encoding::SingleByte))
-        }
-        text => str::from_utf8(text).is_ok_and(|valid| !valid.contains('\0')).then(|| function(text, encoding)),
-    })
+pub fn map(lanes: &[i64], nulls: Option<&[bool]>, mut function: impl FnMut(&[u8]) -> i64) -> Option<Vec<i64>> {
+    try_map(
+        lanes,
+        nulls,
+        #[inline(always)]
+        |text| Some(function(text)),
+    )
+}
+
+/// The simplest encoding that fits the first `characters` of the text. Corrupt text is left to PostgreSQL's checks.
+#[inline(always)]
+fn simplest(encoding: Encoding, text: &[u8], characters: usize) -> Option<Encoding> {
+    let start = &text[..characters.min(text.len())];
+    if encoding == Encoding::SingleByte || start.iter().fold(true, |ascii, &byte| ascii & (byte as i8 > 0)) {
+        return Some(Encoding::SingleByte);
+    }
+    str::from_utf8(text).is_ok_and(|valid| !valid.contains('\0')).then_some(encoding)
 }
 
 pub fn compare(comparison: Comparison, padding: Padding, call: &Call) -> Option<Vec<i64>> {
@@ -81,16 +91,20 @@ pub fn compare(comparison: Comparison, padding: Padding, call: &Call) -> Option<
 }
 
 pub fn substring(skip: usize, keep: usize, encoding: Encoding, call: &mut Call) -> Option<Vec<i64>> {
-    map_characters(call.lanes(0), call.nulls, encoding, |text, encoding| {
+    try_map(call.lanes(0), call.nulls, |text| {
+        let encoding = simplest(encoding, text, skip.saturating_add(keep))?;
         let rest = &text[encoding.offset(text, skip)..];
-        varlena_of(&rest[..encoding.offset(rest, keep)], call.arena)
+        Some(varlena_of(&rest[..encoding.offset(rest, keep)], call.arena))
     })
 }
 
 pub fn length(padding: Padding, encoding: Encoding, call: &Call) -> Option<Vec<i64>> {
-    map_characters(call.lanes(0), call.nulls, encoding, |text, encoding| match (padding.strip(text), encoding) {
-        (text, Encoding::SingleByte) => text.len() as i64,
-        (text, _) => text.iter().filter(|&&byte| encoding.starts_character(byte)).count() as i64,
+    try_map(call.lanes(0), call.nulls, |text| {
+        let text = padding.strip(text);
+        Some(match simplest(encoding, text, text.len())? {
+            Encoding::SingleByte => text.len(),
+            Encoding::Utf8 => text.iter().filter(|&&byte| encoding.starts_character(byte)).count(),
+        } as i64)
     })
 }
 

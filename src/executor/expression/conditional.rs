@@ -37,11 +37,34 @@ impl Case {
     pub fn new(arms: Vec<CompiledArm>, expression: Ptr) -> Self {
         Self { arms, results: Results::new(expression) }
     }
+
+    /// With one WHEN and two cheap results, it is quicker to compute both for all rows and then to choose.
+    fn blend(&mut self, rows: Rows) -> Option<Vector> {
+        let [(Some(condition), Some(then)), (None, otherwise)] = self.arms.as_mut_slice() else { return None };
+        if !then.is_cheap() || otherwise.as_ref().is_some_and(|otherwise| !otherwise.is_cheap()) {
+            return None;
+        }
+        let mut passed_over = !condition.test(rows, Need::Truth).yes;
+        let chosen = then.evaluate(rows);
+        let Some(otherwise) = otherwise else {
+            chosen.nulls.iter().for_each(|nulls| passed_over |= &Mask::of_flags(nulls));
+            return Some(Vector::new(chosen.values, Some(passed_over.expand(|bit| bit == 1))));
+        };
+        let mut both = Vector::default();
+        self.results.add(&mut both, chosen);
+        self.results.add(&mut both, otherwise.evaluate(rows));
+        let mut places = passed_over.expand(|bit| bit as u32 * rows.len() as u32);
+        places.iter_mut().zip(0..).for_each(|(place, position)| *place += position);
+        Some(both.take(&places))
+    }
 }
 
 impl Term for Case {
     fn evaluate(&mut self, rows: Rows) -> Vector {
         self.results.arena.reset();
+        if let Some(blended) = self.blend(rows) {
+            return blended;
+        }
         let mut results = Vector::default();
         // By position among `rows`: the place of its result. `open` lists those that no arm has taken.
         let mut places = vec![NO_ROW; rows.len()];

@@ -39,6 +39,10 @@ impl Term for Constant {
         }
         self.0.prefix(rows.len())
     }
+
+    fn is_cheap(&self) -> bool {
+        true
+    }
 }
 
 /// A parameter, or a stable expression without columns. Like every term, it runs only if some row needs it.

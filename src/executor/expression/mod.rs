@@ -241,8 +241,4 @@ impl Filter {
     pub fn select(&mut self, batch: &Batch) -> Vec<u32> {
         if batch.rows == 0 { Vec::new() } else { self.conjunction.select(Rows::all(batch)) }
     }
-
-    pub fn select_among(&mut self, batch: &Batch, rows: &[u32]) -> Vec<u32> {
-        if rows.is_empty() { Vec::new() } else { self.conjunction.select(Rows { batch, selection: Some(rows) }) }
-    }
 }
