@@ -163,7 +163,10 @@ impl Generator<'_> {
             (Kind::Integer, 0 | 1) => format!("count(*){tail}"),
             (Kind::Integer, 2) => call("count", self.value(scope, 1).sql),
             (Kind::Integer, 3 | 4) => format!("({} % 1000)::int", call("sum", of(kind))),
-            (Kind::Numeric, 0) => format!("round({}, 2)", call("avg", of(random.pick(&[kind, Kind::Integer])))),
+            (Kind::Numeric, 0) => {
+                let statistic = random.pick(&["avg", "avg", "stddev_samp", "var_pop"]);
+                format!("round({}, 2)", call(statistic, of(random.pick(&[kind, Kind::Integer]))))
+            }
             (Kind::Numeric, 1..=3) => call("sum", of(kind)),
             (Kind::Float, 0..=2) => call("sum", format!("{}::float8", of(kind))),
             (Kind::Text, 0 | 1) if over.is_empty() => {

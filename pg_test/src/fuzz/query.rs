@@ -71,7 +71,30 @@ impl<'a> Generator<'a> {
             large_tables_left: random.pick(&[0, 1, 1, 1, 2]).into(),
             ctes: RefCell::default(),
         };
-        if random.percent(5) { generator.similar_totals() } else { generator.full_query(&[]).sql }
+        match random.below(20) {
+            0 => generator.similar_totals(),
+            1..=3 => generator.report(),
+            _ => generator.full_query(&[]).sql,
+        }
+    }
+
+    /// The large table, joined to filtered small ones and grouped: what selectors and early aggregation are for.
+    fn report(&self) -> String {
+        let random = self.random;
+        let (mut from, facts) = self.table(true, &[]);
+        let (mut scope, mut labels) = (facts.clone(), Scope::default());
+        for _ in 0..random.within(1..=3) {
+            let (table, own) = self.table(random.percent(5), &[]);
+            let kind = optional(random.pick(&["", "", "", "", " left", " right"]));
+            let filter = random.maybe(60, || format!(" and {}", self.condition(&own, 0)));
+            let key = random.maybe(30, || format!(" and {}", self.link(&facts, &own)));
+            from += &optional(format!("{kind} join {table} on {}{key}{filter}", self.link(&facts, &own)));
+            (scope, labels) = (scope.joined(own.clone()), labels.joined(own));
+        }
+        let kinds = random.several(2..=5, || self.any_kind(&scope));
+        let (keys, measures) = if random.percent(60) { (&labels, &facts) } else { (&scope, &scope) };
+        let (targets, grouping) = self.grouping(keys, measures, &kinds);
+        format!("select {} from {from}{grouping}", targets.join(", "))
     }
 
     /// Totals over the same tables under different conditions, which one pass can compute.
@@ -136,7 +159,7 @@ impl<'a> Generator<'a> {
         let (body, scope) = self.filtered_source(outer);
         let mut kinds = wanted.map_or_else(|| random.several(1..=4, || self.any_kind(&scope)), <[Kind]>::to_vec);
         let (mut targets, grouping) = if random.percent(35) {
-            self.grouping(&scope, &kinds)
+            self.grouping(&scope, &scope, &kinds)
         } else {
             (kinds.iter().map(|&kind| self.expression(kind, &scope, 2)).collect(), String::new())
         };
@@ -173,8 +196,8 @@ impl<'a> Generator<'a> {
         }
     }
 
-    /// A select list of keys and aggregates, and its GROUP BY and HAVING.
-    fn grouping(&self, scope: &Scope, kinds: &[Kind]) -> (Vec<String>, String) {
+    /// A select list of keys from `scope` and aggregates of `measures`, and its GROUP BY and HAVING.
+    fn grouping(&self, scope: &Scope, measures: &Scope, kinds: &[Kind]) -> (Vec<String>, String) {
         let random = self.random;
         let keys = random.several(1..=3, || random.try_pick(&scope.columns).expect("a column").clone());
         let key = || random.pick(&keys).sql;
@@ -191,7 +214,7 @@ impl<'a> Generator<'a> {
             _ if grouped.columns.iter().any(|key| key.kind == kind) && random.percent(55) => {
                 self.expression(kind, &grouped, 1)
             }
-            _ => self.aggregate(kind, scope, ""),
+            _ => self.aggregate(kind, measures, ""),
         };
         let targets = kinds.iter().map(target).collect();
         let having = random.maybe(25, || match random.below(2) {
@@ -251,13 +274,12 @@ impl<'a> Generator<'a> {
                 let sql = format!("select * from (values {}) v (c1, c2)", list(random.several(1..=5, row), ", "));
                 self.derived_table(Query { sql, kinds }, outer)
             }
-            _ => self.table(outer),
+            // A large table in a correlated subquery would take too long.
+            _ => self.table(outer.is_empty() && random.percent(40) && take(&self.large_tables_left), outer),
         }
     }
 
-    fn table(&self, outer: &[Value]) -> (String, Scope) {
-        // A large table in a correlated subquery would take too long.
-        let large = outer.is_empty() && self.random.percent(40) && take(&self.large_tables_left);
+    fn table(&self, large: bool, outer: &[Value]) -> (String, Scope) {
         let tables = self.schema.tables.iter().filter(|table| table.is_large == large);
         let table = self.random.try_pick(tables).expect("a table");
         let alias = self.name("r");

@@ -69,6 +69,7 @@ impl<'a> Builder<'a> {
             Kind::Numeric => format!("{ordinal} * 0.25"),
             Kind::Float => format!("{ordinal} * 0.5"),
             Kind::Text if random.percent(15) => format!("repeat(chr(97 + {ordinal}), 1 + 2500 * (i % 19 = 0)::int)"),
+            Kind::Text if random.percent(30) => format!("chr(97 + {ordinal}) || ' with a longer tail'"),
             Kind::Text | Kind::Char => format!("translate(chr(97 + {ordinal}), 'ceg', 'Cé')"),
             Kind::Date => format!("date '2024-03-31' - {ordinal}"),
             Kind::Timestamp => format!("timestamptz '2024-04-01 00:00+00' - {ordinal} * interval '470 minutes'"),
