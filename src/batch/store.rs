@@ -105,7 +105,11 @@ impl Column {
             let mut last = (0, 0);
             let copy = |(row, &lane)| {
                 if !more.is_null(row) && lane != last.0 {
-                    last = (lane, self.layout.copy(lane, &mut self.arena));
+                    let copy = match &mut self.interner {
+                        Some(interner) => interner.copy(self.layout.image(lane), &mut self.arena),
+                        None => self.layout.copy(lane, &mut self.arena),
+                    };
+                    last = (lane, copy);
                 }
                 last.1
             };
