@@ -118,7 +118,7 @@ impl World {
             not_null: keys.concat(),
             indexes: keys.iter().map(|columns| Index { columns: columns.clone(), plain: true }).collect(),
             unique_keys: keys,
-            partitioning: (partitions > 1).then(|| Partitioning { key_columns: vec![1] }),
+            partitioning: (partitions > 1).then(|| Partitioning { key_columns: vec![1], ordering: None }),
             ..Table::default()
         };
         self.tables.borrow_mut().push(Contents { rows, partitions, distinct: distinct.into() });
