@@ -13,7 +13,8 @@ use crate::postgres::relation::{Class, with_relation};
 const CHEAP: f64 = 1500.0;
 /// Tables with fewer pages in all are read in about that time.
 const FEW_PAGES: f64 = 300.0;
-/// With more tables, asking PostgreSQL first takes too long.
+/// Asking PostgreSQL first takes next to no time for so many tables, and too long for more than the second number.
+const VERY_FEW_TABLES: usize = 3;
 const FEW_TABLES: usize = 7;
 
 pub enum Route {
@@ -91,6 +92,7 @@ fn route_select(query: Ptr<Query>) -> Route {
         Census { tables: 0, .. } | Census { has_foreign_table: true, .. } => Route::Trivial,
         Census { has_open_partitions: true, .. } => Route::Select,
         _ if census.pages < FEW_PAGES && is_single => Route::Trivial,
+        _ if census.tables <= VERY_FEW_TABLES => Route::UnlessCheap,
         _ if census.tables <= FEW_TABLES && (census.pages < FEW_PAGES || census.has_lookup || wants_few) => {
             Route::UnlessCheap
         }

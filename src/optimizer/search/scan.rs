@@ -15,7 +15,8 @@ const OPEN_LEAF: f64 = 150.0;
 const PLAN_LEAF: f64 = 1000.0;
 const DESCENT: f64 = 80.0;
 
-/// Fetching a row from a page of its own.
+/// Fetching a row from the same page as the last one, and from a page of its own.
+const CLUSTERED_ROW: f64 = 5.0;
 const SCATTERED_ROW: f64 = 45.0;
 
 impl Search<'_> {
@@ -90,7 +91,10 @@ impl Search<'_> {
             divided: request.is_divided(),
         };
         let known = (is_lookup && terms.order.is_empty()).then(|| self.btree_lookup(scan));
-        let Some(cost) = known.flatten().or_else(|| self.quoted(scan, &terms)) else { return };
+        let Some(cost) = known.flatten().or_else(|| self.quoted(scan, &terms, self.rows(contest.group, request)))
+        else {
+            return;
+        };
         let rows = self.rows(contest.group, request);
         let per_row = self.price(scan.conditions.iter().filter(|condition| condition.has_subplan()), Engine::Rows);
         let leaves = if scan.table.partitioning.is_some() { scan.known.survey.leaves.len() as f64 } else { 0.0 };
@@ -107,14 +111,34 @@ impl Search<'_> {
         );
     }
 
-    fn quoted(&self, scan: &Scan, terms: &Delegation) -> Option<Cost> {
+    fn quoted(&self, scan: &Scan, terms: &Delegation, rows: f64) -> Option<Cost> {
         let quote = self.context.catalog.quote(&scan.request(self.memo.columns), &scan.known.survey, terms)?;
         if scan.table.scannable && !quote.uses_index {
             return None;
         }
         // A high `random_page_cost` prices pages as if they came from disk, while our own scan takes them to be cached.
         let scale = scan.visited * self.context.settings.random_page_cost.max(1.0).powf(-0.5);
-        Some(Cost { disabled: quote.disabled, setup: 0.0, startup: quote.startup * scale, total: quote.total * scale })
+        Some(Cost {
+            disabled: quote.disabled,
+            setup: 0.0,
+            startup: quote.startup * scale,
+            total: quote.total * scale + rows * self.fetch(scan, terms),
+        })
+    }
+
+    /// What PostgreSQL's price leaves out of fetching a row through an index: it counts a cached page only once.
+    fn fetch(&self, scan: &Scan, terms: &Delegation) -> f64 {
+        let attno = |column: &ColId| self.memo.columns[*column].attno;
+        let is_covered = scan
+            .table
+            .indexes
+            .iter()
+            .any(|index| index.plain && scan.own.iter().all(|own| index.columns.contains(&attno(own))));
+        let leading = terms.order.first().map_or_else(|| ColSet::of(&scan.conditions), |(first, _)| first.columns());
+        let is_in_order =
+            |column: ColId| scan.known.unfiltered.spreads.get(&column).is_some_and(|spread| spread.is_in_order);
+        let per_row = if leading.iter().any(is_in_order) { CLUSTERED_ROW } else { SCATTERED_ROW };
+        if is_covered || !scan.table.scannable { 0.0 } else { self.rates.tuples(per_row / 2.0) }
     }
 
     /// The cost of finding rows by equalities on the first columns of a plain btree, if there are any.
@@ -141,7 +165,7 @@ impl Search<'_> {
             } else {
                 known.survey.rows / known.unfiltered.groups(prefix) * if has_key { 1.0 } else { scan.visited }
             };
-            let fetch = self.rates.tuples(if is_clustered { 5.0 } else { SCATTERED_ROW });
+            let fetch = self.rates.tuples(if is_clustered { CLUSTERED_ROW } else { SCATTERED_ROW });
             let descents = self.rates.tuples(DESCENT) * (known.survey.leaves.len() as f64 * scan.visited).max(1.0);
             Some((
                 descents,
