@@ -73,7 +73,7 @@ mod tests {
 
     #[test]
     fn repeated_values_share_their_copies() {
-        assert!(copy_all(100).1.memory() < 100_000 * 32 / 10);
+        assert!(copy_all(100).1.memory() < 2 * MIN_VALUES * 32);
     }
 
     #[test]
