@@ -1,5 +1,6 @@
 //! Which of its planned leaves a scan reads, and in what order.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use super::ends::EndSearch;
@@ -26,6 +27,8 @@ pub struct Leaves {
     allowed: Option<LeafSet>,
     selectors: Vec<Rc<LeafChannel>>,
     ends: Option<EndSearch>,
+    /// The leaves that were wanted when progress was first asked for.
+    wanted: OnceCell<Vec<usize>>,
     /// How many steps through the leaves this process has taken.
     position: usize,
     /// In blocks, of the leaves that have been opened.
@@ -56,6 +59,7 @@ impl Leaves {
             allowed: None,
             selectors,
             ends: ends.map(EndSearch::new),
+            wanted: OnceCell::new(),
             position: 0,
             sizes: vec![None; spec.leaf_count as usize],
             scanned: LeafSet::with_capacity(spec.leaf_count as usize),
@@ -90,9 +94,7 @@ impl Leaves {
             router.route(planned.tree(), &Batch { rows: 1, columns: Vec::new() }, &mut leaves);
             self.allowed = Some(planned.to_read(&leaves));
         }
-        let wanted = |&leaf: &usize| {
-            self.allowed.as_ref().is_none_or(|allowed| allowed.contains(leaf)) && self.is_selected(leaf)
-        };
+        let wanted = |&leaf: &usize| self.is_wanted(leaf);
         if let Some(leaf) = shared.and_then(|shared| std::iter::from_fn(|| shared.take_leaf()).find(wanted)) {
             return Some(leaf);
         }
@@ -102,6 +104,16 @@ impl Leaves {
         let leaf = steps.by_ref().filter_map(leaf_at).filter(wanted).find(unfinished);
         self.position = steps.start;
         leaf
+    }
+
+    fn is_wanted(&self, leaf: usize) -> bool {
+        self.allowed.as_ref().is_none_or(|allowed| allowed.contains(leaf)) && self.is_selected(leaf)
+    }
+
+    /// Roughly how much of a parallel scan is done, when this process is at a leaf.
+    pub fn progress(&self, leaf: usize, shared: &SharedScan) -> f64 {
+        let wanted = self.wanted.get_or_init(|| (0..self.count()).filter(|&leaf| self.is_wanted(leaf)).collect());
+        (wanted.partition_point(|&other| other < leaf) as f64 + shared.cursor(leaf).progress()) / wanted.len() as f64
     }
 
     /// The leaf and its size in blocks. Later growth holds nothing that the query's snapshot sees.

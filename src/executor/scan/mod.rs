@@ -17,13 +17,16 @@ use super::node::{Node, Operator, Shared};
 use super::spec::ScanSpec;
 use crate::batch::{BATCH_ROWS, Batch, Store};
 use crate::postgres::explain::Explain;
-use crate::postgres::heap::{Budget, Extent, PageReader, Reach, Tuples};
+use crate::postgres::heap::{Budget, Extent, PageReader, Reach, Tuples, WorkerScan};
 use crate::postgres::node::Ptr;
 
 /// The most pages that are pinned and decoded together.
 const RUN_PAGES: usize = 32;
 /// Fewer survivors than this are not worth a batch of their own.
 const FEW_ROWS: usize = BATCH_ROWS / 8;
+
+/// The rest of a parallel scan takes the leader about as long as a worker needs to unmap what it has read.
+const NEAR_THE_END: f64 = 0.9;
 
 pub struct Scan {
     node: Node,
@@ -33,6 +36,7 @@ pub struct Scan {
     /// The conjuncts that must wait until their row is asked for.
     late_qual: Vec<Ptr>,
     shared: Option<SharedScan>,
+    worker: Option<WorkerScan>,
     /// The leaf that is being read, and its reader.
     current: Option<(usize, PageReader)>,
     tuples: Tuples,
@@ -55,6 +59,7 @@ impl Scan {
             columns,
             late_qual,
             shared: None,
+            worker: WorkerScan::begin(),
             current: None,
             tuples: Tuples::default(),
             runs: 0,
@@ -90,6 +95,10 @@ impl Scan {
                 Some((leaf, PageReader::open(self.node.estate(), table, Extent { size, shared, only }, reach)));
         }
         let (leaf, reader) = self.current.as_mut()?;
+        if let Some(shared) = &self.shared {
+            let is_due = |worker: &mut WorkerScan| worker.is_last_of_many_pages() && self.leaves.progress(*leaf, shared) > NEAR_THE_END;
+            self.worker.take_if(is_due).into_iter().for_each(WorkerScan::unmap_buffers);
+        }
         let pages = if self.columns.has_whole_row() { 1 } else { 1 << self.runs.min(RUN_PAGES.ilog2() as usize) };
         self.runs += 1;
         reader.read(pages, &mut self.tuples);
@@ -128,6 +137,7 @@ impl Operator for Scan {
             }
         }
         self.report();
+        self.worker = None;
         self.gathered.as_ref().filter(|gathered| gathered.rows() > 0).map(Store::batch)
     }
 

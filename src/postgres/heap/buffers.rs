@@ -46,6 +46,11 @@ impl BlockCursor {
         self.limit.load(Relaxed).checked_sub(1).is_some_and(|size| self.next.load(Relaxed) >= size.into())
     }
 
+    /// The share of the blocks that has been handed out.
+    pub fn progress(&self) -> f64 {
+        (self.next.load(Relaxed) as f64 / f64::from(self.limit.load(Relaxed).max(1))).min(1.0)
+    }
+
     /// Long runs keep reads sequential, and short ones near the end let the processes finish together.
     fn claim(&self, size: u32) -> Range<u32> {
         let size = u64::from(size);
@@ -129,7 +134,7 @@ impl Buffers {
             let strategy =
                 if large { pg_sys::GetAccessStrategy(BufferAccessStrategyType::BAS_BULKREAD) } else { null_mut() };
             let blocks = Rc::new(UnsafeCell::new(Blocks {
-                hints: Hints::new(table.0.rd_locator),
+                hints: Hints::new(table),
                 extent,
                 claimed,
                 position: 0,
@@ -183,15 +188,15 @@ impl Buffers {
         }
     }
 
-    /// Tells of the shared buffers that seem to hold some of the next blocks.
+    /// Tells of the shared buffers that seem to hold some of the next blocks, with a wanted line of each if it is known.
     #[inline]
-    pub fn foresee(&self, count: usize, mut found: impl FnMut(Buffer)) {
+    pub fn foresee(&self, count: usize, mut found: impl FnMut(Buffer, Option<u16>)) {
         // SAFETY: the stream is not running.
         let blocks = unsafe { &*self.blocks.get() };
-        let look = |block| blocks.hints.guess(block).map_or((), &mut found);
+        let mut look = |block, line| blocks.hints.guess(block).map_or((), |buffer| found(buffer, line));
         match &blocks.extent.only {
-            Some(only) => only.blocks(blocks.position).take(count).for_each(look),
-            None => blocks.claimed.clone().take(count).for_each(look),
+            Some(only) => only.blocks(blocks.position).take(count).for_each(|(block, line)| look(block, Some(line))),
+            None => blocks.claimed.clone().take(count).for_each(|block| look(block, None)),
         }
     }
 

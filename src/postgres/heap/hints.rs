@@ -12,6 +12,8 @@ use pgrx::pg_guard;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, BlockNumber, Buffer, RelFileLocator};
 
+use super::table::Table;
+
 /// At least; more entries make it rarer that two tables want the same ones.
 const ENTRIES_PER_BUFFER: usize = 4;
 /// So many consecutive blocks have consecutive entries.
@@ -72,8 +74,9 @@ pub(super) struct Hints {
 }
 
 impl Hints {
-    pub fn new(file: RelFileLocator) -> Self {
-        Self { file, entries: ENTRIES.get() }
+    /// A temporary table has none: it is not in shared buffers, and may share its file's number with one that is.
+    pub fn new(table: Table) -> Self {
+        Self { file: table.0.rd_locator, entries: if table.0.rd_islocaltemp { &[] } else { ENTRIES.get() } }
     }
 
     #[inline]
@@ -86,8 +89,8 @@ impl Hints {
 
     #[inline]
     pub fn remember(&self, block: BlockNumber, buffer: Buffer) {
-        // Local buffers have negative numbers, and an entry that is not written stays in other processors' caches.
-        if let Some(entry) = self.entry(block).filter(|entry| buffer > 0 && entry.load(Relaxed) != buffer) {
+        // An entry that is not written stays in other processors' caches.
+        if let Some(entry) = self.entry(block).filter(|entry| entry.load(Relaxed) != buffer) {
             entry.store(buffer, Relaxed);
         }
     }

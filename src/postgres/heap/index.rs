@@ -124,10 +124,10 @@ impl Locations {
         self.0.get(*position).map(|location| location.0)
     }
 
-    /// The distinct blocks from a position on.
+    /// The distinct blocks from a position on, each with the line number of one of its locations.
     #[inline]
-    pub(super) fn blocks(&self, position: usize) -> impl Iterator<Item = u32> {
-        self.0[position..].chunk_by(|a, b| a.0 == b.0).map(|locations| locations[0].0)
+    pub(super) fn blocks(&self, position: usize) -> impl Iterator<Item = (u32, u16)> {
+        self.0[position..].chunk_by(|a, b| a.0 == b.0).map(|locations| locations[0])
     }
 
     /// The line numbers, from 1, of the locations from a position on that lie in a block.

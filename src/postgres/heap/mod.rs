@@ -3,6 +3,7 @@
 mod buffers;
 pub mod hints;
 mod index;
+mod mapping;
 mod numeric;
 mod pages;
 mod prefetch;
@@ -11,6 +12,7 @@ mod tuples;
 
 pub use self::buffers::{BlockCursor, Extent};
 pub use self::index::{Budget, Locations};
+pub use self::mapping::WorkerScan;
 pub use self::numeric::NARROW_DIGITS;
 pub use self::pages::{PageReader, Reach};
 pub use self::table::Table;

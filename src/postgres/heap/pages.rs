@@ -36,6 +36,8 @@ unsafe extern "C-unwind" {
     fn PredicateLockRelation(table: Relation, snapshot: Snapshot);
 }
 
+const LINE_POINTERS: usize = std::mem::offset_of!(PageHeaderData, pd_linp);
+
 /// How much of a page its reader will look at.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
@@ -102,6 +104,7 @@ impl PageReader {
                 }
             });
         }
+        super::mapping::count_pages(self.pinned.len());
         self.look_ahead(
             if self.reach == Reach::Tuples { self.pinned.len() } else { pages },
             &mut tuples.upcoming.pages,
@@ -113,12 +116,23 @@ impl PageReader {
     /// Touches the descriptors and starts of the next pages together, so that their cache misses overlap, and lists
     /// those that are worth fetching whole.
     fn look_ahead(&self, count: usize, whole: &mut Vec<*const u8>) {
+        let mut lines = SmallVec::<[u16; 32]>::new();
         whole.clear();
-        // SAFETY: a shared buffer can be read whatever it holds.
-        self.buffers.foresee(count, |buffer| whole.push(unsafe { page_of(buffer) }));
-        let bytes = if self.reach == Reach::Tuples { PAGE_BYTES } else { 1 };
-        // SAFETY: as above.
-        whole.iter().for_each(|&page| unsafe { map_in(page, bytes) });
+        // SAFETY: a shared buffer can be read whatever it holds, and each address is kept within its page.
+        unsafe {
+            self.buffers.foresee(count, |buffer, line| {
+                whole.push(page_of(buffer));
+                lines.extend(line);
+            });
+            let bytes = if self.reach == Reach::Tuples && self.only.is_none() { PAGE_BYTES } else { 1 };
+            whole.iter().for_each(|&page| map_in(page, bytes));
+            for (&page, &line) in whole.iter().zip(&lines) {
+                let place = (LINE_POINTERS + (usize::from(line) - 1) * size_of::<LinePointer>()) % PAGE_BYTES;
+                let tuple = page.add(page.add(place).cast::<LinePointer>().read_volatile().offset() % PAGE_BYTES);
+                map_in(tuple, 1);
+                prefetch(tuple.wrapping_add(CACHE_LINE), 2);
+            }
+        }
         whole.reverse();
         if self.only.is_some() {
             whole.clear();
@@ -132,7 +146,9 @@ impl PageReader {
         // SAFETY: visibility is judged under the page's lock. After that the pin keeps visible tuples in place.
         unsafe {
             let (page, next_page) = (page_of(buffer), page_of(self.ahead.unwrap_or(buffer)));
-            prefetch(next_page, 6);
+            if self.only.is_none() {
+                prefetch(next_page, 6);
+            }
             let header = page.cast::<PageHeaderData>();
             if (*header).pd_prune_xid != pg_sys::InvalidTransactionId {
                 heap_page_prune_opt(table, buffer);
@@ -279,9 +295,14 @@ impl LinePointer {
         self.0 >> 15 & 3 == pg_sys::LP_NORMAL
     }
 
+    #[inline(always)]
+    fn offset(self) -> usize {
+        self.0 as usize & 0x7FFF
+    }
+
     /// The index of the line that it leads to.
     fn redirection(self) -> Option<usize> {
-        (self.0 >> 15 & 3 == pg_sys::LP_REDIRECT).then(|| (self.0 as usize & 0x7FFF) - 1)
+        (self.0 >> 15 & 3 == pg_sys::LP_REDIRECT).then(|| self.offset() - 1)
     }
 
     #[inline(always)]
@@ -291,7 +312,7 @@ impl LinePointer {
 
     #[inline(always)]
     fn tuple(self, page: *const u8) -> *const HeapTupleHeaderData {
-        page.wrapping_add(self.0 as usize & 0x7FFF).cast()
+        page.wrapping_add(self.offset()).cast()
     }
 }
 
@@ -299,11 +320,10 @@ impl LinePointer {
 /// The page is pinned while the result is used.
 #[inline]
 unsafe fn line_pointers<'a>(page: *const u8) -> &'a [LinePointer] {
-    const START: usize = std::mem::offset_of!(PageHeaderData, pd_linp);
     // SAFETY: they lie between the header and `pd_lower`, which is zero on a page that was never initialized.
     unsafe {
-        let bytes = usize::from((*page.cast::<PageHeaderData>()).pd_lower).saturating_sub(START);
-        std::slice::from_raw_parts(page.add(START).cast(), bytes / size_of::<LinePointer>())
+        let bytes = usize::from((*page.cast::<PageHeaderData>()).pd_lower).saturating_sub(LINE_POINTERS);
+        std::slice::from_raw_parts(page.add(LINE_POINTERS).cast(), bytes / size_of::<LinePointer>())
     }
 }
 
