@@ -96,7 +96,9 @@ impl Scan {
         }
         let (leaf, reader) = self.current.as_mut()?;
         if let Some(shared) = &self.shared {
-            let is_due = |worker: &mut WorkerScan| worker.is_last_of_many_pages() && self.leaves.progress(*leaf, shared) > NEAR_THE_END;
+            let is_due = |worker: &mut WorkerScan| {
+                worker.is_last_of_many_pages() && self.leaves.progress(*leaf, shared) > NEAR_THE_END
+            };
             self.worker.take_if(is_due).into_iter().for_each(WorkerScan::unmap_buffers);
         }
         let pages = if self.columns.has_whole_row() { 1 } else { 1 << self.runs.min(RUN_PAGES.ilog2() as usize) };

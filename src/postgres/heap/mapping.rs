@@ -48,7 +48,9 @@ impl WorkerScan {
             }
             // SAFETY: the pool is a shared mapping, for which this only drops page table entries. It fails, harmlessly,
             // where the pool is not aligned to the system's pages.
-            unsafe { madvise(pg_sys::BufferBlocks, pg_sys::NBuffers as usize * pg_sys::BLCKSZ as usize, MADV_DONTNEED) };
+            unsafe {
+                madvise(pg_sys::BufferBlocks, pg_sys::NBuffers as usize * pg_sys::BLCKSZ as usize, MADV_DONTNEED)
+            };
         }
     }
 }
