@@ -1,11 +1,11 @@
 //! How PostgreSQL lays out a value on a little-endian machine.
 //!
 //! A `lane` given to these functions is a live, non-NULL datum of the layout in question, as
-//! [`super::Values::Datums`] describes. The slices they return live as long as that datum.
+//! [`Values::Datums`] describes. The slices they return live as long as that datum.
 
 use std::ffi::CStr;
 
-use super::Arena;
+use super::{Arena, Values, Vector};
 
 const _: () = assert!(cfg!(target_endian = "little") && size_of::<usize>() == 8);
 
@@ -71,6 +71,13 @@ fn long_size(lane: i64) -> usize {
 pub fn is_toasted(lane: i64) -> bool {
     let first = bytes(lane, 1)[0];
     (first == EXTERNAL) | (first & 3 == 2)
+}
+
+/// The same, for any value in a vector of varlenas.
+pub fn any_toasted(vector: &Vector) -> bool {
+    let Values::Datums(lanes) = &vector.values else { return false };
+    let nulls = vector.nulls.as_deref();
+    lanes.iter().enumerate().any(|(row, &lane)| !nulls.is_some_and(|nulls| nulls[row]) && is_toasted(lane))
 }
 
 /// Whether a varlena points to other memory, and so must be flattened before it enters a vector.

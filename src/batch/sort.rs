@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use super::datum::payload;
+use super::datum::{any_toasted, payload};
 use super::decimal::{pack, unpack};
 use super::kernels::{Domain, Padding, ordered_bits};
 use super::{Arena, Batch, Shared, Values, Vector, concatenate, reserve};
@@ -19,7 +19,7 @@ const LONGEST_PREFIX: usize = 16 * BYTES_PER_WORD;
 
 pub struct Key {
     pub column: usize,
-    /// `None` if only `compare` knows the order. A text key is never toasted.
+    /// `None` if only `compare` knows the order. It also orders toasted strings.
     pub domain: Option<Domain>,
     pub descending: bool,
     pub nulls_first: bool,
@@ -56,7 +56,7 @@ impl<'a> Sortable<'a> {
             (Values::Datums(lanes), Some(Domain::Float(precision, _))) => {
                 Lanes::Narrow(lanes.iter().map(|&lane| ordered_bits(precision.read(lane))).collect())
             }
-            (Values::Datums(lanes), Some(Domain::Text(padding))) => Lanes::Text(lanes, padding),
+            (Values::Datums(lanes), Some(Domain::Text(padding))) if !any_toasted(vector) => Lanes::Text(lanes, padding),
             (Values::Datums(lanes), _) => Lanes::Opaque(lanes),
         };
         Self { key, lanes, nulls: vector.nulls.clone() }
@@ -110,7 +110,7 @@ impl<'a> Sortable<'a> {
 
 #[inline]
 fn text<'a>(lane: i64, padding: Padding) -> &'a [u8] {
-    padding.strip(payload(lane).expect("a sort key is not toasted"))
+    padding.strip(payload(lane).expect("toasted strings are opaque"))
 }
 
 #[inline]

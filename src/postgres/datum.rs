@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use crate::batch::datum::{is_indirect, is_toasted};
+use crate::batch::datum::{any_toasted, is_indirect, is_toasted};
 use crate::batch::{Arena, Layout, Values, Vector};
 
 fn layout(type_oid: Oid, length: i16, by_value: bool) -> Layout {
@@ -59,11 +59,11 @@ pub fn detoast(lane: i64, arena: &mut Arena) -> i64 {
 
 /// A vector of varlenas, none of which is toasted.
 pub fn detoasted(vector: &Vector, arena: &mut Arena) -> Vector {
-    let Values::Datums(lanes) = &vector.values else { return vector.clone() };
-    let toasted = |row: usize| !vector.is_null(row) && is_toasted(lanes[row]);
-    if !(0..lanes.len()).any(toasted) {
+    if !any_toasted(vector) {
         return vector.clone();
     }
+    let lanes = vector.lanes();
+    let toasted = |row: usize| !vector.is_null(row) && is_toasted(lanes[row]);
     let plain = (0..lanes.len()).map(|row| if toasted(row) { detoast(lanes[row], arena) } else { lanes[row] });
     Vector { values: Values::Datums(plain.collect()), nulls: vector.nulls.clone() }
 }

@@ -243,8 +243,15 @@ fn toasted_strings_agree() {
         "alter table sample alter text_b set storage external;
          update sample set text_a = repeat(text_a, 2000), text_b = repeat(text_b, 2000) where id % 50 = 0",
     );
-    let expressions =
-        ["text_a < text_b", "text_a = 'a'", "text_b like '%ab'", "md5(text_a || text_b)", "substr(text_b, 9, 2)"];
+    let expressions = [
+        "text_a",
+        "text_b",
+        "text_a < text_b",
+        "text_a = 'a'",
+        "text_b like '%ab'",
+        "md5(text_a || text_b)",
+        "substr(text_b, 9, 2)",
+    ];
     assert_all_agree(&mut database, &expressions.map(String::from));
 }
 

@@ -5,8 +5,8 @@ use pgrx::pg_sys::{NodeTag, Var};
 use super::interpreter::Interpreter;
 use super::logic::{Need, Truth};
 use super::{BoxedTerm, Rows, Scope, Term, contains, variables};
-use crate::batch::datum::is_toasted;
-use crate::batch::{Batch, Layout, Values, Vector};
+use crate::batch::datum::any_toasted;
+use crate::batch::{Batch, Layout, Vector};
 use crate::postgres::datum::layout_of;
 use crate::postgres::node::Ptr;
 
@@ -30,10 +30,7 @@ impl Expanded {
     }
 
     pub fn is_toasted_in(&self, batch: &Batch) -> bool {
-        self.0.iter().map(|&column| &batch.columns[column]).any(|vector| match &vector.values {
-            Values::Datums(lanes) => (0..lanes.len()).any(|row| !vector.is_null(row) && is_toasted(lanes[row])),
-            _ => false,
-        })
+        self.0.iter().any(|&column| any_toasted(&batch.columns[column]))
     }
 }
 

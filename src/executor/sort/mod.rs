@@ -5,12 +5,11 @@ mod runs;
 use pgrx::pg_sys::{Oid, TupleDesc};
 
 use self::runs::{Merge, Runs};
-use super::edge::{RowCollector, detoasted, fill_slot};
+use super::edge::{RowCollector, fill_slot};
 use super::expression::ordering_domain;
 use super::node::{Input, Node, Operator};
 use super::spec::{RankLimit, SortKey, SortSpec};
 use super::spool::work_mem_bytes;
-use crate::batch::kernels::Domain;
 use crate::batch::sort::{BYTES_PER_ROW, Key, highest_ranks, rows_before, sorted_rows};
 use crate::batch::{Arena, BATCH_ROWS, Batch, Layout, Store};
 use crate::postgres::explain::Explain;
@@ -88,10 +87,7 @@ impl Sort {
         // The last of the best `limit` rows so far.
         let mut bound = Store::new(&self.layouts);
         let (mut method, mut peak, mut rows_to_rank) = ("in columns", 0, LEAST_ROWS_TO_RANK);
-        let mut plain_keys = Arena::default();
         while let Some(mut batch) = self.input.next() {
-            plain_keys.reset();
-            make_comparable(&mut batch, &self.keys, &mut plain_keys);
             if bound.rows() > 0 {
                 batch = batch.take(&rows_before(&batch, &bound.batch(), &self.keys));
             }
@@ -169,13 +165,6 @@ impl Sort {
             State::Merging(merge) => merge.close(),
             State::Unsorted | State::InMemory(_) => {}
         }
-    }
-}
-
-/// Detoasts the keys that are compared by their bytes.
-pub fn make_comparable(batch: &mut Batch, keys: &[Key], arena: &mut Arena) {
-    for key in keys.iter().filter(|key| matches!(key.domain, Some(Domain::Text(_)))) {
-        batch.columns[key.column] = detoasted(&batch.columns[key.column], arena);
     }
 }
 

@@ -11,11 +11,11 @@ use self::running::{Accumulator, Ranker, Ranking};
 use super::aggregate::native::Native;
 use super::expression::{Expression, Scope};
 use super::node::{Input, Node, Operator};
-use super::sort::{explain_keys, key_for, make_comparable};
+use super::sort::{explain_keys, key_for};
 use super::spec::{FrameEnd, WindowSpec};
 use super::spool::{Cursor, Spool};
 use crate::batch::sort::{Key, shared_prefixes};
-use crate::batch::{Arena, Batch, Layout, Store, Vector};
+use crate::batch::{Batch, Layout, Store, Vector};
 use crate::postgres::explain::Explain;
 use crate::postgres::node::{Ptr, nodes};
 
@@ -56,7 +56,6 @@ pub struct Window {
     aggregates: Vec<(Accumulator, Option<Expression>)>,
     sources: Vec<Source>,
     last_row: Store,
-    arena: Arena,
     /// The rows of the unfinished step, with their ranks.
     waiting: Spool,
     cursor: Cursor,
@@ -112,7 +111,6 @@ impl Window {
             aggregates,
             sources,
             last_row,
-            arena: Arena::default(),
             waiting: Spool::new(layouts),
             cursor: Cursor::default(),
             release: None,
@@ -121,10 +119,8 @@ impl Window {
     }
 
     fn starts(&mut self, batch: &Batch) -> Vec<Start> {
-        self.arena.reset();
         let mut keys = Batch { rows: batch.rows, columns: vec![Vector::default(); batch.columns.len()] };
         self.keys.iter().for_each(|key| keys.columns[key.column] = batch.columns[key.column].clone());
-        make_comparable(&mut keys, &self.keys, &mut self.arena);
         let is_first = self.last_row.rows() == 0;
         let before = if is_first { keys.take(&[0]) } else { self.last_row.batch() };
         let start = |shared: usize| match shared {
