@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use pgrx::pg_sys::{self, Oid, RangeTblEntry, WindowClause};
 
 use super::tables::{BoundTable, Partitions};
-use super::templates::{STRATEGIES, Templates};
+use super::templates::{STRATEGIES, Templates, hole_position};
 use crate::executor::spec::FrameEnd;
 use crate::executor::support;
 use crate::optimizer::ir::{
@@ -227,6 +227,18 @@ impl Catalog for Database {
 
     fn describe(&self, ty: Type) -> Column {
         self.describe_type(ty)
+    }
+
+    fn aggregate_order(&self, call: &Expr) -> Option<Vec<SortKey>> {
+        let Expr::Call(template, args) = call else { return None };
+        let is_plain = |node: &Ptr<pg_sys::Aggref>| node.aggkind as u8 == b'n' && node.aggdistinct.is_null() && !node.aggorder.is_null();
+        let node = self.templates.node(template).cast().filter(is_plain).filter(|_| !call.is_volatile())?;
+        let key = |clause: Ptr<pg_sys::SortGroupClause>| {
+            let input = node.inputs().find(|input| input.ressortgroupref == clause.tleSortGroupRef)?.value()?;
+            let Expr::Column(column) = args[hole_position(input)?] else { return None };
+            Some(SortKey { column, operator: clause.sortop.into(), nulls_first: clause.nulls_first })
+        };
+        node.order_by().map(key).collect()
     }
 
     fn split_aggregate(&self, call: &Expr, columns: &mut Columns) -> Option<Split> {

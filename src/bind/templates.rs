@@ -23,7 +23,7 @@ pub fn hole(position: usize, ty: Type) -> Ptr {
     expr::var(HOLE, position as i16 + 1, ty)
 }
 
-fn hole_position(node: Ptr) -> Option<usize> {
+pub fn hole_position(node: Ptr) -> Option<usize> {
     node.cast::<pg_sys::Var>().filter(|var| var.varno == HOLE).map(|var| var.varattno as usize - 1)
 }
 

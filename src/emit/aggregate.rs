@@ -5,6 +5,7 @@ use pgrx::pg_sys::{Agg, AggSplit, AggStrategy, Aggref, GroupingFunc};
 use super::frame::Frame;
 use super::{Bound, Emitter, Node, Want};
 use crate::executor::spec::{self, AggregateSpec, Spec};
+use crate::optimizer::Catalog;
 use crate::optimizer::ir::{Aggregate, ColId, ColSet, Expr, GroupKey, Op};
 use crate::optimizer::physical::{Engine, Grouping, Phase, Plan};
 use crate::postgres::node::{Ptr, list_of};
@@ -38,14 +39,16 @@ impl Emitter<'_> {
             frame.values.insert(key.output, frame.values[&key.column]);
         }
         let mut number = 0;
+        let given_order = aggregate.calls.iter().find_map(|(_, call)| self.database.aggregate_order(call));
         for (column, call) in calls {
+            let is_presorted = grouping == Grouping::Presorted && self.database.aggregate_order(call) == given_order;
             let state = frame.values.get(column).copied();
             let call = match state.filter(|_| phase == Phase::Final) {
                 Some(state) => self.combining_call(call, state),
                 None => self.translate(&mut frame, call),
             };
             if let Some(mut call) = call.cast::<Aggref>() {
-                (call.aggno, call.aggtransno) = (number, number);
+                (call.aggno, call.aggtransno, call.aggpresorted) = (number, number, is_presorted);
                 number += 1;
                 if phase != Phase::Whole {
                     call.mark(split(phase));
@@ -101,7 +104,7 @@ impl Emitter<'_> {
         node.numGroups = plan.rows.clamp(1.0, 1e9) as _;
         node.aggstrategy = match grouping {
             _ if keys.is_empty() => AggStrategy::AGG_PLAIN,
-            Grouping::Sorted => AggStrategy::AGG_SORTED,
+            Grouping::Sorted | Grouping::Presorted => AggStrategy::AGG_SORTED,
             _ => AggStrategy::AGG_HASHED,
         };
         node

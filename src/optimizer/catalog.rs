@@ -32,6 +32,9 @@ pub trait Catalog {
     /// A computed column of this type.
     fn describe(&self, ty: Type) -> Column;
 
+    /// The order in which an aggregate call wants its rows, if that is by plain columns and it wants them all.
+    fn aggregate_order(&self, call: &Expr) -> Option<Vec<SortKey>>;
+
     /// Nothing unless the steps give exactly the call's own result.
     fn split_aggregate(&self, call: &Expr, columns: &mut Columns) -> Option<Split>;
 

@@ -178,6 +178,8 @@ pub struct SelectorTarget {
 pub enum Grouping {
     /// Each group's rows arrive together, as they do without keys.
     Sorted,
+    /// Sorted, and within each group in the order that the first call with an ORDER BY of plain columns wants.
+    Presorted,
     Hashed,
     Batches,
 }

@@ -97,7 +97,7 @@ fields! {
     SubPlan { results: setParam -> Integers, }
     NullTest { operand: arg -> Option<Node>, }
     RelabelType { operand: arg -> Option<Node>, }
-    Aggref { inputs: args -> [pg_sys::TargetEntry], filter: aggfilter -> Option<Node>, }
+    Aggref { inputs: args -> [pg_sys::TargetEntry], filter: aggfilter -> Option<Node>, order_by: aggorder -> [pg_sys::SortGroupClause], }
     GroupingFunc { references: refs -> Integers, }
     Plan { outputs: targetlist -> [pg_sys::TargetEntry], outer: lefttree -> Option<pg_sys::Plan>, init_plans: initPlan -> [pg_sys::SubPlan], }
     PlannedStmt { plan: planTree -> Option<pg_sys::Plan>, dependencies: invalItems -> [pg_sys::PlanInvalItem], }

@@ -53,3 +53,6 @@ set enable_hashagg = off;
 select member_id, days, sum(fee) from loan group by 1, 2 order by 2 desc, 1;
 select genre, weight, count(*) from book group by cube (genre, weight);
 select distinct genre from book;
+
+-- One sort serves the groups and the first ordered call; the other calls still sort for themselves.
+select genre, array_agg(id order by id desc), array_agg(id order by weight, id), count(*) from book group by genre;

@@ -67,6 +67,12 @@ impl Search<'_> {
         if let Some(order) = task.input_order(&request.order).filter(|_| keeps_order || !has_alternative) {
             let streams = !aggregate.keys.is_empty() && aggregate.sets.is_none();
             let below = if streams { request.clone() } else { Request::whole(request.distribution) };
+            // One sort can also give a call's rows their order, which spares a sort for each group.
+            let within = aggregate.calls.iter().find_map(|(_, call)| self.context.catalog.aggregate_order(call));
+            let is_sortable = |keys: &Vec<SortKey>| streams && keys.iter().all(|key| self.memo[input].columns.contains(key.column));
+            if let Some(within) = within.filter(is_sortable) {
+                self.offer_aggregate(contest, &task, Grouping::Presorted, below.ordered([order.clone(), within].concat()));
+            }
             self.offer_aggregate(contest, &task, Grouping::Sorted, below.ordered(order));
         }
     }
@@ -125,9 +131,9 @@ impl Search<'_> {
         let sorting = |count: f64| count * rates.sort(engine, input.rows, input.rows, input.width);
         let mut work = rates.handover(input, engine)
             + input.rows * (arguments + passes * calls * rates.transition(engine))
-            + sorting(sorts) / 2.0;
+            + sorting(sorts - f64::from(grouping == Grouping::Presorted)) / 2.0;
         let output = groups * (rates.output(engine, width) + calls * rates.transition(engine));
-        let cost = if grouping == Grouping::Sorted || keys == 0 {
+        let cost = if matches!(grouping, Grouping::Sorted | Grouping::Presorted) || keys == 0 {
             work += input.rows
                 * rates.evaluation(Facts { cost: settings.cpu_operator_cost * keys as f64, ..Facts::HARMLESS }, engine)
                 + sorting(passes - 1.0);

@@ -233,6 +233,10 @@ impl Catalog for World {
         Column { ty, attno: 0, width: 4, equal_is_identical: true }
     }
 
+    fn aggregate_order(&self, _: &Expr) -> Option<Vec<SortKey>> {
+        None
+    }
+
     fn split_aggregate(&self, _: &Expr, _: &mut Columns) -> Option<Split> {
         None
     }
