@@ -231,7 +231,9 @@ impl Catalog for Database {
 
     fn aggregate_order(&self, call: &Expr) -> Option<Vec<SortKey>> {
         let Expr::Call(template, args) = call else { return None };
-        let is_plain = |node: &Ptr<pg_sys::Aggref>| node.aggkind as u8 == b'n' && node.aggdistinct.is_null() && !node.aggorder.is_null();
+        let is_plain = |node: &Ptr<pg_sys::Aggref>| {
+            node.aggkind as u8 == b'n' && node.aggdistinct.is_null() && !node.aggorder.is_null()
+        };
         let node = self.templates.node(template).cast().filter(is_plain).filter(|_| !call.is_volatile())?;
         let key = |clause: Ptr<pg_sys::SortGroupClause>| {
             let input = node.inputs().find(|input| input.ressortgroupref == clause.tleSortGroupRef)?.value()?;

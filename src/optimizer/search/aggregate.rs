@@ -8,6 +8,9 @@ use crate::optimizer::ir::{Aggregate, AggregateFacts, BatchSupport, Facts, Group
 use crate::optimizer::memo::GroupId;
 use crate::optimizer::physical::{Cost, Engine, Grouping, Phase, Physical, Plan};
 
+/// Hashing and comparing a key that does not fit a machine word, in tuples.
+const WIDE_KEY: f64 = 1.5;
+
 /// An aggregate and what it reads.
 struct Task<'a> {
     op: &'a Rc<Op>,
@@ -69,9 +72,15 @@ impl Search<'_> {
             let below = if streams { request.clone() } else { Request::whole(request.distribution) };
             // One sort can also give a call's rows their order, which spares a sort for each group.
             let within = aggregate.calls.iter().find_map(|(_, call)| self.context.catalog.aggregate_order(call));
-            let is_sortable = |keys: &Vec<SortKey>| streams && keys.iter().all(|key| self.memo[input].columns.contains(key.column));
+            let is_sortable =
+                |keys: &Vec<SortKey>| streams && keys.iter().all(|key| self.memo[input].columns.contains(key.column));
             if let Some(within) = within.filter(is_sortable) {
-                self.offer_aggregate(contest, &task, Grouping::Presorted, below.ordered([order.clone(), within].concat()));
+                self.offer_aggregate(
+                    contest,
+                    &task,
+                    Grouping::Presorted,
+                    below.ordered([order.clone(), within].concat()),
+                );
             }
             self.offer_aggregate(contest, &task, Grouping::Sorted, below.ordered(order));
         }
@@ -147,7 +156,8 @@ impl Search<'_> {
                 groups
             };
             let table_bytes = local * (width + 24.0 + 16.0 * calls);
-            work += input.rows * passes * rates.probe(engine, keys, table_bytes)
+            let wide_keys = aggregate.keys.iter().filter(|key| self.memo.columns[key.column].width > 8).count() as f64;
+            work += input.rows * (passes * rates.probe(engine, keys, table_bytes) + rates.tuples(wide_keys * WIDE_KEY))
                 + local * rates.insertion(engine, width)
                 + rates.spill(input.rows * input.width, table_bytes, settings.hash_mem);
             input.cost.plus(work).blocking().plus(output).allowed_if(settings.enable_hashagg)

@@ -9,8 +9,9 @@ use crate::optimizer::physical::{Cost, Engine, Physical, Plan};
 
 /// No lookup costs fewer tuples than this.
 const CHEAPEST_LOOKUP: f64 = 5.0;
-/// A fresh worker must first map each page that a lookup touches.
-const IN_WORKERS: f64 = 1.6;
+/// What a fresh worker pays, in tuples, to map the pages around one that it touches, and to map all of a table, by page.
+const MAPPING_A_FETCH: f64 = 130.0;
+const MAPPING_A_PAGE: f64 = 25.0;
 
 impl Search<'_> {
     pub(super) fn implement_loop_join(&mut self, contest: &mut Contest, join: &Join) {
@@ -74,12 +75,15 @@ impl Search<'_> {
         }
         let Some(plan) = self.best(inner, &request) else { return };
         // A search for a match that is not there reads everything.
-        let read = (1.0 + request.share) / 2.0 * if contest.request.is_divided() { IN_WORKERS } else { 1.0 };
+        let read = (1.0 + request.share) / 2.0;
         let run = Cost { total: plan.cost.startup + (plan.cost.total - plan.cost.startup) * read, ..plan.cost };
         let run =
             run.plus(self.rates.handover(&plan, Engine::Rows) * read + self.rates.node_setup(engine_of(&plan)) / 4.0);
         let loops = sides.loops;
-        self.offer_loop(contest, sides, &plan, Cost::default().beside(run, loops), on);
+        let mapping = (loops * (plan.rows + 1.0) * MAPPING_A_FETCH).min(pages(&plan) * MAPPING_A_PAGE);
+        let first_touch =
+            Cost::default().plus(if contest.request.is_divided() { self.rates.tuples(mapping) } else { 0.0 });
+        self.offer_loop(contest, sides, &plan, first_touch.beside(run, loops), on);
 
         let parameters: Vec<ColId> =
             self.memo[inner].outer.clone().within(&self.memo[sides.outer].columns).iter().collect();
@@ -96,7 +100,7 @@ impl Search<'_> {
             && !parameters.is_empty()
             && parameters.iter().all(is_hashable)
         {
-            let total = Cost::default()
+            let total = first_touch
                 .beside(run.plus(plan.rows * self.rates.tuples(4.0)), misses)
                 .plus(loops * self.rates.tuples(CHEAPEST_LOOKUP));
             let cached = self.cache(inner, &plan, Physical::Memoize(parameters), plan.cost);
@@ -216,6 +220,14 @@ fn loops(outer: &Plan) -> f64 {
     let below = std::iter::successors(Some(outer), |plan| plan.inputs.first().map(Rc::as_ref));
     let joins = below.filter(|plan| plan.inputs.len() == 2).take(3).count();
     outer.rows.max(2.0) * (1.0 + joins as f64)
+}
+
+/// The pages of all tables that `plan` reads through an index.
+fn pages(plan: &Plan) -> f64 {
+    match &plan.op {
+        Physical::Delegated(scan, _) => scan.known.survey.pages,
+        _ => plan.inputs.iter().map(|input| pages(input)).sum(),
+    }
 }
 
 pub(super) fn engine_of(plan: &Plan) -> Engine {
