@@ -74,8 +74,15 @@ impl<'a> Generator<'a> {
         match random.below(20) {
             0 => generator.similar_totals(),
             1..=3 => generator.report(),
+            4..=6 => generator.filtered_query(),
             _ => generator.full_query(&[]).sql,
         }
+    }
+
+    /// A condition above a whole query, which may or may not be allowed to sink into it.
+    fn filtered_query(&self) -> String {
+        let (source, scope) = self.derived_table(self.full_query(&[]), &[]);
+        format!("select * from {source} where {}", self.condition(&scope, 1))
     }
 
     /// The large table, joined to filtered small ones and grouped: what selectors and early aggregation are for.
@@ -83,8 +90,17 @@ impl<'a> Generator<'a> {
         let random = self.random;
         let (mut from, facts) = self.table(true, &[]);
         let (mut scope, mut labels) = (facts.clone(), Scope::default());
-        for _ in 0..random.within(1..=3) {
-            let (table, own) = self.table(random.percent(5), &[]);
+        if random.percent(30) {
+            // Both sides are large, so the join spills under a small `work_mem`.
+            let (table, own) = self.table(true, &[]);
+            let id = |side: &Scope| side.columns.iter().find(|column| column.sql.ends_with(".id")).cloned();
+            let [left, right] = [&facts, &own].map(|side| id(side).expect("every table has one").sql);
+            let kind = optional(random.pick(&["", " left", " right", " full"]));
+            from += &optional(format!("{kind} join {table} on {left} = {right} + {}", random.pick(&[0, 100])));
+            (scope, labels) = (scope.joined(own.clone()), own);
+        }
+        for _ in 0..random.within(usize::from(labels.columns.is_empty())..=3) {
+            let (table, own) = self.table(false, &[]);
             let kind = optional(random.pick(&["", "", "", "", " left", " right"]));
             let filter = random.maybe(60, || format!(" and {}", self.condition(&own, 0)));
             let key = random.maybe(30, || format!(" and {}", self.link(&facts, &own)));
@@ -185,7 +201,7 @@ impl<'a> Generator<'a> {
     }
 
     fn extra_targets(&self, scope: &Scope) -> Vec<Value> {
-        match self.random.below(25) {
+        match self.random.below(16) {
             0 | 1 => self.random.several(1..=2, || self.window(scope)),
             2 => vec![self.positional_window(scope)],
             3 => {

@@ -20,7 +20,7 @@ pub struct Schema {
 
 impl Schema {
     pub fn generate(random: &Random) -> Schema {
-        let row_counts = [random.pick(&[600, 1300, 2500]), 60, 30, 24, 12, random.pick(&[0, 1, 4, 8, 24])];
+        let row_counts = [random.pick(&[600, 2500, 5000]), 60, 30, 24, 12, random.pick(&[0, 1, 4, 8, 24])];
         let (tables, scripts): (Vec<_>, Vec<_>) =
             row_counts.iter().enumerate().map(|(number, &rows)| Builder::new(random, number).build(rows)).unzip();
         Schema { tables, script: scripts.into_iter().map(optional).collect() }

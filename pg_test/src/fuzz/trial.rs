@@ -56,7 +56,7 @@ fn settings(random: &Random) -> String {
     let mut script = String::new();
     let mut set = |chance, assignment: &str| script += &random.maybe(chance, || format!("set {assignment};\n"));
     set(70, &format!("pg_cascades.batch = '{}'", random.pick(&["off", "force"])));
-    set(20, "work_mem = '64kB'");
+    set(30, "work_mem = '64kB'; set hash_mem_multiplier = 1");
     set(70, "plan_cache_mode = force_generic_plan");
     set(20, &format!("timezone = '{}'", random.pick(&["Europe/Berlin", "Atlantic/Azores", "Asia/Kathmandu"])));
     for switch in SWITCHES {
