@@ -9,6 +9,7 @@ mod expression;
 mod join;
 mod keys;
 mod node;
+mod portions;
 mod project;
 mod pruning;
 mod scan;

@@ -94,3 +94,16 @@ pub fn array_elements(array: i64, arena: &mut Arena) -> Vector {
         elements
     }
 }
+
+/// Whether values of a type can run to many kilobytes. NUMERIC is left out, as vectors hold it in other forms too.
+pub fn may_be_large(ty: crate::optimizer::ir::Type) -> bool {
+    let base = super::lookup::base_type(ty.oid.into());
+    let is_short_text = [pg_sys::BPCHAROID, pg_sys::VARCHAROID].contains(&base) && (0..2000).contains(&ty.typmod);
+    layout_of(base) == Layout::Varlena && base != pg_sys::NUMERICOID && !is_short_text
+}
+
+/// The bytes that a toasted varlena has once it is fetched and decompressed.
+pub fn expanded_size(lane: i64) -> usize {
+    // SAFETY: reads only the header of a valid varlena.
+    unsafe { pg_sys::toast_raw_datum_size(datum_of(lane)) }
+}

@@ -78,3 +78,18 @@ fn spilling_keeps_the_order_of_a_groups_rows() {
     assert!(database.analyze(query).contains("Disk Usage"));
     assert_eq!(database.value(query), "9000");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn large_toasted_values_are_not_all_expanded_at_once() {
+    let high_water_mark = r"select substring(pg_read_file('/proc/self/status') from 'VmHWM:\s*(\d+)')";
+    let mut database = Database::create();
+    database.run("create table docs as select repeat(md5(id::text), 32000) as doc from generate_series(1, 200) id");
+    database.reconnect();
+    database.run(&SERIAL.settings());
+    let before: i64 = database.value(high_water_mark).parse().unwrap();
+    let plan = database.analyze("select length(max(doc || 'y')) from docs");
+    let growth = database.value(high_water_mark).parse::<i64>().unwrap() - before;
+    assert!(plan.contains("BatchAggregate"), "{plan}");
+    assert!(growth < 64 * 1024, "200 values of 1 MB grew memory by {growth} kB");
+}

@@ -11,6 +11,7 @@ use pgrx::pg_sys::{
 
 use super::{Node, Operator, Shared};
 use crate::batch::Batch;
+use crate::executor::portions::Portions;
 use crate::executor::spec::Spec;
 use crate::executor::tail::Tail;
 use crate::postgres::explain::Explain;
@@ -105,6 +106,7 @@ struct State {
 pub(super) struct Running {
     source: Fused,
     tail: Tail,
+    portions: Portions,
 }
 
 struct Fused {
@@ -139,7 +141,7 @@ impl Running {
     }
 
     pub(super) fn next_batch(&mut self) -> Option<Batch> {
-        self.tail.next_batch(|| self.source.next())
+        self.portions.next(|| self.tail.next_batch(|| self.source.next()))
     }
 }
 
@@ -175,7 +177,8 @@ unsafe extern "C-unwind" fn begin(state: *mut CustomScanState, estate: *mut ESta
         let node = Node { state: Ptr::new(state).expect("a callback is given its node"), flags };
         let operator = crate::executor::begin(node, spec_of(node.plan()));
         let tail = Tail::new(node, operator.remaining_qual(node));
-        let running = Running { source: Fused { operator, finished: false }, tail };
+        let running =
+            Running { source: Fused { operator, finished: false }, tail, portions: Portions::new(&node.targets()) };
         (*state.cast::<State>()).running = give_to_context((*estate).es_query_cxt, running).as_ptr();
     }
 }
@@ -183,14 +186,15 @@ unsafe extern "C-unwind" fn begin(state: *mut CustomScanState, estate: *mut ESta
 #[pg_guard]
 unsafe extern "C-unwind" fn next_row(state: *mut CustomScanState) -> *mut TupleTableSlot {
     // SAFETY: PostgreSQL calls this, and each callback below, only on a node that has begun.
-    let Running { source, tail } = unsafe { running(state) };
+    let Running { source, tail, .. } = unsafe { running(state) };
     tail.next_row(|| source.next())
 }
 
 #[pg_guard]
 unsafe extern "C-unwind" fn rescan(state: *mut CustomScanState) {
     // SAFETY: the node has begun.
-    let Running { source, tail } = unsafe { running(state) };
+    let Running { source, tail, portions } = unsafe { running(state) };
+    portions.reset();
     tail.reset();
     source.finished = false;
     source.operator.rescan();
