@@ -56,7 +56,7 @@ impl Binder<'_> {
             return Ok(if test.nulltesttype == NullTestType::IS_NULL {
                 Expr::IsNull(Box::new(operand))
             } else {
-                operand.is_not_null()
+                operand.into_not_null_test()
             });
         }
         if let Some(comparison) = node.cast().map(|call| self.comparison(call, false)).transpose()?.flatten() {

@@ -16,12 +16,12 @@ use crate::postgres::relation::with_relation;
 const TABLE_FUNCTION_ROWS: f64 = 100.0;
 
 impl Binder<'_> {
-    pub(super) fn from_item(&mut self, item: Ptr) -> Bound<Rel> {
+    pub(super) fn join_tree_item(&mut self, item: Ptr) -> Bound<Rel> {
         self.check_depth()?;
         if let Some(list) = item.cast::<pg_sys::FromExpr>() {
             let mut joined: Option<Rel> = None;
             for item in list.items() {
-                let rel = self.from_item(item)?;
+                let rel = self.join_tree_item(item)?;
                 joined = Some(match joined {
                     Some(left) => left.join(JoinKind::Inner, rel, vec![]),
                     None => rel,
@@ -34,8 +34,8 @@ impl Binder<'_> {
         let Some(join) = item.cast::<pg_sys::JoinExpr>() else {
             return self.entry(item.cast::<pg_sys::RangeTblRef>().expect("the only other kind of item").rtindex);
         };
-        let left = self.from_item(join.left().expect("a join has two sides"))?;
-        let right = self.from_item(join.right().expect("a join has two sides"))?;
+        let left = self.join_tree_item(join.left().expect("a join has two sides"))?;
+        let right = self.join_tree_item(join.right().expect("a join has two sides"))?;
         let on = self.conditions(join.condition())?;
         let joined = match join.jointype {
             JoinType::JOIN_LEFT => left.join(JoinKind::Left, right, on),

@@ -42,7 +42,7 @@ impl Binder<'_> {
                 (tree.rel, None)
             }
             None => {
-                let rel = self.from_item(query.join_tree().expect("a SELECT has a join tree").node())?;
+                let rel = self.join_tree_item(query.join_tree().expect("a SELECT has a join tree").node())?;
                 self.group_by(query, rel)?
             }
         };

@@ -27,6 +27,9 @@ pub fn hole_position(node: Ptr) -> Option<usize> {
     node.cast::<pg_sys::Var>().filter(|var| var.varno == HOLE).map(|var| var.varattno as usize - 1)
 }
 
+/// The operator, the collation, the left input type, and whether NULLs match.
+type ComparisonKey = (Oid, Oid, Oid, bool);
+
 /// The templates of one statement.
 pub struct Templates {
     planning: Planning,
@@ -34,7 +37,7 @@ pub struct Templates {
     wants_labels: bool,
     nodes: RefCell<Vec<Ptr>>,
     by_fingerprint: RefCell<HashMap<u64, Vec<Rc<Template>>>>,
-    comparisons: RefCell<HashMap<(Oid, Oid, Oid, bool), Option<Rc<Comparison>>>>,
+    comparisons: RefCell<HashMap<ComparisonKey, Option<Rc<Comparison>>>>,
 }
 
 impl Templates {

@@ -122,7 +122,7 @@ fn routed<'a>(plan: &Plan, position: usize, restrictions: &Restrictions<'a>, col
             _ => return None,
         };
         let is_usable = is_there(&key) && key.mentions(&input.columns);
-        is_usable.then(|| Restriction {
+        is_usable.then_some(Restriction {
             key,
             needs_whole_groups: restriction.needs_whole_groups || can_fail,
             ..*restriction

@@ -194,7 +194,7 @@ impl<'a> Relation<'a> {
         let plain = is_btree && expressions.iter().all(Option::is_none) && (0..keys.len()).all(is_native);
         let mut columns: Vec<Attno> = keys.iter().copied().filter(|attno| *attno != 0).collect();
         expressions.iter().flatten().for_each(|part| part.node().visit_vars(&mut |var| columns.push(var.varattno)));
-        row.indisvalid.then(|| IndexFacts {
+        row.indisvalid.then_some(IndexFacts {
             index: Index { columns, plain },
             is_key: plain && row.indisunique && row.indimmediate,
         })

@@ -225,7 +225,7 @@ impl Expr {
         Expr::Compare(comparison, Box::new([left, right]))
     }
 
-    pub fn is_not_null(self) -> Expr {
+    pub fn into_not_null_test(self) -> Expr {
         Expr::Not(Box::new(Expr::IsNull(Box::new(self))))
     }
 

@@ -32,9 +32,10 @@ fn in_scope(used: &ColSet, scope: &ColSet) -> Result<(), Fault> {
 fn verify_rel(rel: &Rel, outer: &ColSet, columns: &Columns) -> Result<ColSet, Fault> {
     let mut inputs = vec![];
     let mut scope = outer.clone();
-    let define = |scope: &mut ColSet, column| match scope.contains(column) {
-        true => Err(Fault::DefinedTwice(column)),
-        false => Ok(scope.insert(column)),
+    let define = |scope: &mut ColSet, column| {
+        let is_known = scope.contains(column);
+        scope.insert(column);
+        if is_known { Err(Fault::DefinedTwice(column)) } else { Ok(()) }
     };
     for input in &rel.inputs {
         let lateral = if matches!(rel.op, Op::Join(..)) { &scope } else { outer };

@@ -190,7 +190,7 @@ mod tests {
         let star: Vec<Set> = (1..6).map(|at| 1 | 1 << at).collect();
         assert_eq!(joins(vec![0; 6], &chain).len(), (6 * 6 * 6 - 6) / 6);
         assert_eq!(joins(vec![0; 6], &star).len(), 5 * (1 << 4));
-        assert_eq!(joins(vec![0; 6], &[63]).len(), (729 - 128 + 1) / 2);
+        assert_eq!(joins(vec![0; 6], &[63]).len(), 301);
     }
 
     #[test]

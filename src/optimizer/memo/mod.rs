@@ -241,7 +241,7 @@ impl<'a> Memo<'a> {
             let nulls_first = self.context.catalog.sorts_descending(operator);
             let ordered = scan
                 .clone()
-                .filter([conditions, &[Expr::Column(column).is_not_null()]].concat())
+                .filter([conditions, &[Expr::Column(column).into_not_null_test()]].concat())
                 .under(Op::Order(vec![SortKey { column, operator, nulls_first }]));
             let first = ordered.under(Op::Limit(Limit { offset: None, count: Some(one), ties: vec![] }));
             Some(first.under(Op::Aggregate(Aggregate { calls: vec![definition.clone()], ..Aggregate::default() })))
