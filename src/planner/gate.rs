@@ -79,10 +79,36 @@ fn route_insert(query: Ptr<Query>, is_forced: bool) -> Result<Route, Fallback> {
     Ok(if is_worth_it { Route::Insert { source } } else { Route::Trivial })
 }
 
+thread_local! {
+    /// The table, column and operator of the last lookup, so that a stream of them reads no catalog.
+    static LAST_LOOKUP: std::cell::Cell<Option<(pg_sys::Oid, i16, pg_sys::Oid)>> = const { std::cell::Cell::new(None) };
+}
+
+/// A table or an index has changed.
+pub fn forget() {
+    LAST_LOOKUP.set(None);
+}
+
+/// For a query on one table.
+fn is_lookup(query: Ptr<Query>) -> bool {
+    let shape = query.join_tree().and_then(|from| from.condition()?.cast::<pg_sys::OpExpr>()).and_then(|call| {
+        let mut sides = call.operands();
+        let column = sides.next()?.cast::<Var>()?;
+        let is_value = matches!(sides.next()?.tag(), NodeTag::T_Const | NodeTag::T_Param);
+        is_value.then(|| (query.entry(1).relid, column.varattno, call.opno))
+    });
+    if shape.is_some() && shape == LAST_LOOKUP.get() {
+        return true;
+    }
+    let is_lookup = Access::of(query, 1).is_lookup();
+    LAST_LOOKUP.set(shape.filter(|_| is_lookup));
+    is_lookup
+}
+
 fn route_select(query: Ptr<Query>) -> Route {
     let is_single = query.entries().len() == 1 && !query.hasSubLinks && query.entry(1).rtekind == RTEKind::RTE_RELATION;
     let summarizes = summarizes(query);
-    if is_single && !summarizes && Access::of(query, 1).is_lookup() {
+    if is_single && !summarizes && is_lookup(query) {
         return Route::Trivial;
     }
     let census = Census::of(query);

@@ -40,7 +40,12 @@ pub fn install() {
         );
     }
     settings::define();
-    hooks::install(hooks::Handlers { plan, planner_name, extensions_changed: installation::forget });
+    hooks::install(hooks::Handlers {
+        plan,
+        planner_name,
+        extensions_changed: installation::forget,
+        table_changed: gate::forget,
+    });
 }
 
 /// What EXPLAIN says. Where the extension is off, its output stays PostgreSQL's own.

@@ -16,6 +16,8 @@ pub struct Handlers {
     pub planner_name: fn(Ptr<PlannedStmt>) -> Option<&'static CStr>,
     /// Must not read the catalog.
     pub extensions_changed: fn(),
+    /// Must not read the catalog.
+    pub table_changed: fn(),
 }
 
 #[derive(Clone, Copy)]
@@ -43,6 +45,7 @@ pub fn install(handlers: Handlers) {
         }));
         pg_sys::planner_hook = Some(plan);
         pg_sys::explain_per_plan_hook = Some(explain);
+        pg_sys::CacheRegisterRelcacheCallback(Some(table_changed), 0.into());
         pg_sys::CacheRegisterSyscacheCallback(
             pg_sys::SysCacheIdentifier::EXTENSIONNAME as i32,
             Some(extensions_changed),
@@ -125,4 +128,9 @@ unsafe extern "C-unwind" fn explain(
 #[pg_guard]
 unsafe extern "C-unwind" fn extensions_changed(_argument: Datum, _cache: c_int, _hash: u32) {
     (installed().handlers.extensions_changed)();
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn table_changed(_argument: Datum, _table: pg_sys::Oid) {
+    (installed().handlers.table_changed)();
 }
