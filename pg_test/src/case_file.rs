@@ -58,6 +58,8 @@ struct Statement {
     place: String,
     sql: String,
     expectations: Vec<Expectation>,
+    /// From `--! since N`: older major versions skip the statement.
+    since: u32,
 }
 
 impl Statement {
@@ -112,7 +114,9 @@ fn parse(path: &Path) -> Vec<Statement> {
     let mut statements = Vec::new();
     let mut next = Statement::default();
     for (index, line) in text.lines().enumerate() {
-        if let Some(expectation) = line.strip_prefix("--! ") {
+        if let Some(major) = line.strip_prefix("--! since ") {
+            next.since = major.parse().expect("a major version");
+        } else if let Some(expectation) = line.strip_prefix("--! ") {
             next.expectations.push(Expectation::parse(expectation));
         } else if let Some(schema) = line.strip_prefix("\\i ") {
             statements.extend(parse(&crate::schema_path(schema)));
@@ -131,11 +135,17 @@ fn parse(path: &Path) -> Vec<Statement> {
     statements
 }
 
+/// The statements of a script, written as in a case file.
+pub fn statements(path: &Path) -> Vec<String> {
+    parse(path).into_iter().map(|statement| statement.sql).collect()
+}
+
 /// Runs one file in a database of its own, and describes each query that fails.
 pub fn run(path: &Path) -> Result<(), String> {
     let mut database = Database::create();
     let mut problems = Vec::new();
-    for statement in parse(path) {
+    let major = database.major();
+    for statement in parse(path).into_iter().filter(|statement| statement.since <= major) {
         let outcome = if statement.is_query() {
             statement.check(&mut database)
         } else {
@@ -154,8 +164,8 @@ pub fn run(path: &Path) -> Result<(), String> {
 impl Session {
     /// Runs `schemas/NAME.sql`.
     pub fn load(&mut self, schema: &str) {
-        for statement in parse(&crate::schema_path(schema)) {
-            self.run(&statement.sql);
+        for statement in statements(&crate::schema_path(schema)) {
+            self.run(&statement);
         }
     }
 }

@@ -45,7 +45,7 @@ pub struct Session {
 
 impl Session {
     /// Waits for a server that is recovering, so that one crash does not fail every later test.
-    fn open(mut config: Config) -> Result<Session, Failure> {
+    pub fn open(mut config: Config) -> Result<Session, Failure> {
         let notices = Arc::new(Mutex::new(Vec::new()));
         let sink = notices.clone();
         config.notice_callback(move |notice| sink.lock().unwrap().push(notice.to_string()));
@@ -93,6 +93,11 @@ impl Session {
             Answer::Error(failure) => failure,
             rows => panic!("expected an error but got {rows} from: {sql}"),
         }
+    }
+
+    /// The server's major version.
+    pub fn major(&mut self) -> u32 {
+        self.value("show server_version_num").parse::<u32>().expect("a number") / 10_000
     }
 
     /// The notices and warnings received since the last call.

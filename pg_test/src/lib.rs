@@ -4,6 +4,7 @@ mod answer;
 pub mod case_file;
 mod database;
 pub mod fuzz;
+mod installation;
 mod plan;
 mod server;
 

@@ -1,6 +1,5 @@
-//! A scratch server that loads the extension from its own folder, so that the installation is left as it is.
+//! A scratch server that loads the extension from a private folder, so that the installation is left as it is.
 
-use std::env::consts::DLL_EXTENSION;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +8,8 @@ use std::sync::{LazyLock, OnceLock};
 use std::{env, fs};
 
 use postgres::Config;
+
+use crate::installation::{self, program_folder};
 
 /// The server refuses to run as root, so root runs it as this user and group.
 const NOBODY: u32 = 65534;
@@ -37,10 +38,15 @@ impl Server {
     /// The server that `PG_TEST_SERVER` names by a connection string, or else one scratch server for the process.
     pub fn shared() -> &'static Server {
         static SHARED: LazyLock<Server> = LazyLock::new(|| match env::var("PG_TEST_SERVER") {
-            Ok(address) => Server { config: address.parse().expect("a connection string"), watchdog: None },
+            Ok(address) => Server::at(address.parse().expect("a connection string")),
             Err(_) => Server::start("shared_preload_libraries = 'pg_cascades'"),
         });
         &SHARED
+    }
+
+    /// A server that is running already.
+    pub fn at(config: Config) -> Server {
+        Server { config, watchdog: None }
     }
 
     /// Starts a scratch server with further lines for `postgresql.conf`. It listens on a private socket only.
@@ -62,16 +68,14 @@ impl Server {
         config.host_path(&home.path).user("postgres");
         let server = Server { config, watchdog: Some(watchdog) };
 
-        home.install_extension(library);
+        let postgres = installation::mirror_with_extension(&home.path.join("installation"), library);
+        let postgres = postgres.expect("mirror the installation");
         let initdb = "-D data -U postgres -A trust -E UTF8 --locale=C --no-sync";
         home.run(&programs.join("initdb"), initdb);
         let path = home.path.display();
-        let configuration = format!(
-            "{SETTINGS}unix_socket_directories = '{path}'\ndynamic_library_path = '{path}:$libdir'\n\
-             extension_control_path = '{path}:$system'\n{settings}\n"
-        );
+        let configuration = format!("{SETTINGS}unix_socket_directories = '{path}'\n{settings}\n");
         fs::write(home.path.join("data/postgresql.conf"), configuration).expect("write the configuration");
-        home.run(&programs.join("pg_ctl"), "start -w -D data -l server.log");
+        home.run(&programs.join("pg_ctl"), &format!("start -w -D data -l server.log -p {}", postgres.display()));
         server
     }
 
@@ -113,22 +117,6 @@ impl Home {
         }
     }
 
-    fn install_extension(&self, library: &Path) {
-        let copy = |from: &Path, to: PathBuf| {
-            fs::copy(from, &to).unwrap_or_else(|error| panic!("copy {}: {error}", from.display()));
-            self.hand_over(&to);
-        };
-        copy(library, self.path.join("pg_cascades").with_extension(DLL_EXTENSION));
-        let extension = self.path.join("extension");
-        fs::create_dir(&extension).expect("create the extension folder");
-        self.hand_over(&extension);
-        let project = crate::package_root().join("..");
-        copy(&project.join("pg_cascades.control"), extension.join("pg_cascades.control"));
-        for script in fs::read_dir(project.join("sql")).expect("the sql folder").flatten() {
-            copy(&script.path(), extension.join(script.file_name()));
-        }
-    }
-
     fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.path);
@@ -148,13 +136,6 @@ impl Home {
     }
 }
 
-/// The `bin` folder of the installation that the extension is built against.
-fn program_folder() -> PathBuf {
-    let pg_config = env::var("PGRX_PG_CONFIG_PATH").unwrap_or("pg_config".into());
-    let output = Command::new(&pg_config).arg("--bindir").output().expect("run pg_config");
-    String::from_utf8_lossy(&output.stdout).trim().into()
-}
-
 /// The library that `PG_TEST_LIBRARY` names, or else a fresh optimized build with the plan verifier.
 fn library() -> &'static Path {
     static LIBRARY: OnceLock<PathBuf> = OnceLock::new();
@@ -164,7 +145,8 @@ fn library() -> &'static Path {
 fn build_library() -> PathBuf {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(crate::package_root().join(".."));
-    cargo.args("build -p pg_cascades --profile quick --features verify".split(' '));
+    cargo.args("build -p pg_cascades --profile quick --no-default-features --features verify --features".split(' '));
+    cargo.arg(installation::feature());
     // Build scripts watch the variables that cargo gave this process, and would run again on their account.
     for (name, _) in env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.contains("_MANIFEST_")) {
         cargo.env_remove(name);

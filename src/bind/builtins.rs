@@ -7,6 +7,7 @@ use super::templates::hole;
 use crate::optimizer::ir::{Columns, Definition, Expr, Type};
 use crate::optimizer::{Builtin, Split};
 use crate::postgres::node::{Ptr, list_of};
+use crate::postgres::version::{self, CompareType};
 use crate::postgres::{expr, lookup};
 
 const fn plain(oid: Oid) -> Type {
@@ -40,16 +41,16 @@ impl Database {
             }
             Builtin::Exceeds(left, right) => {
                 let family = lookup::default_btree_family(pg_sys::INT8OID);
-                let operator = family.and_then(|family| {
-                    lookup::family_member(family, [pg_sys::INT8OID; 2], pg_sys::CompareType::COMPARE_GT)
-                });
+                let operator = family
+                    .and_then(|family| lookup::family_member(family, [pg_sys::INT8OID; 2], CompareType::COMPARE_GT));
                 let greater = operator
                     .and_then(|operator| self.templates.comparison(operator, Oid::INVALID, pg_sys::INT8OID, false));
                 Expr::compare(greater.expect("bigints are ordered"), left, right)
             }
             Builtin::CountRows => self.apply([], columns, |[]| expr::aggregate(pg_sys::F_COUNT_, BIGINT, None).node()),
             Builtin::AnyValue(value) => self.apply([value], columns, |[value]| {
-                expr::aggregate(pg_sys::F_ANY_VALUE, value.ty(), Some(value)).node()
+                let function = version::any_value(value.ty()).expect("the optimizer has asked");
+                expr::aggregate(function, value.ty(), Some(value)).node()
             }),
             Builtin::RowNumber => self.apply([], columns, |[]| {
                 let mut call = Ptr::<pg_sys::WindowFunc>::make();

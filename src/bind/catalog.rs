@@ -19,6 +19,7 @@ use crate::optimizer::{
 use crate::postgres::collation::Collation;
 use crate::postgres::node::Ptr;
 use crate::postgres::planning::{Planning, Wishes};
+use crate::postgres::version::{self, Permission};
 use crate::postgres::{expr, lookup};
 
 /// Everything that the handles in one statement's IR stand for.
@@ -60,11 +61,7 @@ impl Database {
         self.tables.borrow()[table.handle].clone()
     }
 
-    pub(super) fn add_table(
-        &self,
-        entry: Ptr<RangeTblEntry>,
-        permission: Option<Ptr<pg_sys::RTEPermissionInfo>>,
-    ) -> Table {
+    pub(super) fn add_table(&self, entry: Ptr<RangeTblEntry>, permission: Option<Ptr<Permission>>) -> Table {
         let partitions = BoundTable::is_partitioned(entry).then(|| {
             self.partitions
                 .borrow_mut()
@@ -245,6 +242,10 @@ impl Catalog for Database {
 
     fn split_aggregate(&self, call: &Expr, columns: &mut Columns) -> Option<Split> {
         self.split(call, columns)
+    }
+
+    fn has_any_value(&self, ty: Type) -> bool {
+        version::any_value(ty).is_some()
     }
 
     fn build(&self, what: Builtin, columns: &Columns) -> Expr {

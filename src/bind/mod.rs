@@ -135,6 +135,7 @@ impl Binder<'_> {
         if query.hasModifyingCTE || query.commandType != pg_sys::CmdType::CMD_SELECT {
             return Err(Unsupported::WritingCte);
         }
+        let query = query.with_group_entry();
         let query = wanted.map_or(query, |wanted| references::without_unwanted(query, wanted));
         self.levels.push(Level::new(query, References::of(query)));
         self.depth = self.depth.max(self.levels.len());

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use hashbrown::HashMap;
-use pgrx::pg_sys::{self, Query, RTEKind, SortGroupClause, TargetEntry, WindowClause};
+use pgrx::pg_sys::{self, Query, SortGroupClause, TargetEntry, WindowClause};
 
 use super::{Binder, Bound};
 use crate::optimizer::ir::{
@@ -77,12 +77,8 @@ impl Binder<'_> {
         }
         // With neither keys nor aggregates, the rows make no difference and PostgreSQL does not read them.
         let rel = if query.hasAggs || !query.groupClause.is_null() { rel } else { Rel::default() };
-        let group_entry = query.entries().zip(1..).find(|(entry, _)| entry.rtekind == RTEKind::RTE_GROUP);
-        let values: Vec<Expr> = group_entry
-            .iter()
-            .flat_map(|(entry, _)| entry.group_exprs())
-            .map(|value| self.value(value))
-            .collect::<Bound<_>>()?;
+        let (group_entry, values) = query.group_entry().unzip();
+        let values: Vec<Expr> = values.into_iter().flatten().map(|value| self.value(value)).collect::<Bound<_>>()?;
         let rel = self.expand_sets(rel);
         let (available, mut definitions, mut keys) = (rel.columns(), vec![], Vec::<GroupKey>::new());
         let mut outputs = vec![];
@@ -102,7 +98,7 @@ impl Binder<'_> {
             self.level().keys.push((clause.tleSortGroupRef, column));
             outputs.push(output);
         }
-        group_entry.into_iter().for_each(|(_, index)| self.name_columns(index, &outputs));
+        group_entry.into_iter().for_each(|index| self.name_columns(index, &outputs));
         let position = |reference: &u32| {
             query.group_by().position(|clause| clause.tleSortGroupRef == *reference).expect("a set names keys")
         };

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use pgrx::pg_sys::{self, Oid, RTEPermissionInfo, RangeTblEntry};
+use pgrx::pg_sys::{self, Oid, RangeTblEntry};
 
 use crate::optimizer::ir::{Attno, Index, Partitioning, Table};
 use crate::optimizer::{ColumnStatistics, Survey};
@@ -11,6 +11,7 @@ use crate::postgres::node::Ptr;
 use crate::postgres::partition::PartitionTree;
 use crate::postgres::planning::SingleTable;
 use crate::postgres::relation::{self, Class, Size, Statistics, with_relation};
+use crate::postgres::version::Permission;
 
 /// How many leaves are measured, and how many have their indexes or statistics read, to judge all by.
 const MEASURED_LEAVES: usize = 8;
@@ -19,7 +20,7 @@ const SAMPLED_LEAVES: usize = 3;
 /// One mention of a table.
 pub struct BoundTable {
     pub entry: Ptr<RangeTblEntry>,
-    pub permission: Option<Ptr<RTEPermissionInfo>>,
+    pub permission: Option<Ptr<Permission>>,
     /// Its place in the plan's range table.
     pub range_index: u32,
     pub partitions: Option<Rc<Partitions>>,
@@ -100,7 +101,7 @@ fn spread(items: &[usize], count: usize) -> Vec<usize> {
 impl BoundTable {
     pub fn new(
         entry: Ptr<RangeTblEntry>,
-        permission: Option<Ptr<RTEPermissionInfo>>,
+        permission: Option<Ptr<Permission>>,
         range_index: u32,
         partitions: Option<Rc<Partitions>>,
     ) -> Self {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use hashbrown::HashMap;
-use pgrx::pg_sys::{self, Aggref, BoolExprType, CompareType, NodeTag, NullTestType, Oid};
+use pgrx::pg_sys::{self, Aggref, BoolExprType, NodeTag, NullTestType, Oid};
 
 use crate::executor::support::{self, AggregateSupport};
 use crate::optimizer::ir::{
@@ -12,6 +12,7 @@ use crate::optimizer::ir::{
 };
 use crate::postgres::node::Ptr;
 use crate::postgres::planning::Planning;
+use crate::postgres::version::{self, CompareType};
 use crate::postgres::{aggregate, expr, lookup};
 
 /// The `varno` of a hole, whose `varattno` counts its arguments from 1.
@@ -286,10 +287,9 @@ fn aggregate_facts(call: Ptr<Aggref>) -> AggregateFacts {
 /// The aggregates that no number of rows that a table can hold makes overflow.
 fn never_fails(call: Ptr<Aggref>) -> bool {
     use pg_sys::*;
-    const SAFE: [u32; 15] = [
+    const SAFE: [u32; 14] = [
         F_COUNT_,
         F_COUNT_ANY,
-        F_ANY_VALUE,
         F_SUM_INT2,
         F_SUM_INT4,
         F_SUM_INT8,
@@ -304,5 +304,6 @@ fn never_fails(call: Ptr<Aggref>) -> bool {
         F_VAR_SAMP_NUMERIC,
     ];
     SAFE.contains(&call.aggfnoid.to_u32())
+        || version::any_value(call.node().ty()) == Some(call.aggfnoid.to_u32())
         || (is_built_in(call.aggfnoid) && aggregate::sort_operator(call.aggfnoid).is_some())
 }

@@ -48,7 +48,8 @@ impl Emitter<'_> {
                 None => self.translate(&mut frame, call),
             };
             if let Some(mut call) = call.cast::<Aggref>() {
-                (call.aggno, call.aggtransno, call.aggpresorted) = (number, number, is_presorted);
+                (call.aggno, call.aggtransno) = (number, number);
+                call.set_presorted(is_presorted);
                 number += 1;
                 if phase != Phase::Whole {
                     call.mark(split(phase));

@@ -11,7 +11,7 @@ use crate::executor::spec::{self, HashJoinSpec, JoinKey, JoinMode, SelectorSpec,
 use crate::optimizer::ir::{ColId, ColSet, Expr, JoinKind, SortKey};
 use crate::optimizer::physical::{Channel, Engine, HashJoin, Physical, Plan, SelectorTarget, Term, Terms};
 use crate::postgres::node::{Ptr, list_of};
-use crate::postgres::{expr, list, lookup};
+use crate::postgres::{expr, list, lookup, version};
 
 /// A channel that a build side has been given.
 pub struct Publication {
@@ -24,16 +24,27 @@ fn exprs<'t>(terms: impl IntoIterator<Item = &'t Rc<Term>>) -> impl Iterator<Ite
     terms.into_iter().map(|term| &term.expr)
 }
 
-fn modes(kind: JoinKind, is_reversed: bool) -> (JoinMode, JoinType::Type) {
+fn mode(kind: JoinKind, is_reversed: bool) -> JoinMode {
     match (kind, is_reversed) {
-        (JoinKind::Inner, _) => (JoinMode::Inner, JoinType::JOIN_INNER),
-        (JoinKind::Full, _) => (JoinMode::Full, JoinType::JOIN_FULL),
-        (JoinKind::Left, false) => (JoinMode::Left, JoinType::JOIN_LEFT),
-        (JoinKind::Left, true) => (JoinMode::Right, JoinType::JOIN_RIGHT),
-        (JoinKind::Semi, false) => (JoinMode::Semi, JoinType::JOIN_SEMI),
-        (JoinKind::Semi, true) => (JoinMode::RightSemi, JoinType::JOIN_RIGHT_SEMI),
-        (JoinKind::Anti, false) => (JoinMode::Anti, JoinType::JOIN_ANTI),
-        (JoinKind::Anti, true) => (JoinMode::RightAnti, JoinType::JOIN_RIGHT_ANTI),
+        (JoinKind::Inner, _) => JoinMode::Inner,
+        (JoinKind::Full, _) => JoinMode::Full,
+        (JoinKind::Left, false) => JoinMode::Left,
+        (JoinKind::Left, true) => JoinMode::Right,
+        (JoinKind::Semi, false) => JoinMode::Semi,
+        (JoinKind::Semi, true) => JoinMode::RightSemi,
+        (JoinKind::Anti, false) => JoinMode::Anti,
+        (JoinKind::Anti, true) => JoinMode::RightAnti,
+    }
+}
+
+fn join_type(kind: JoinKind, is_reversed: bool) -> JoinType::Type {
+    match kind {
+        _ if is_reversed => version::reversed_join(kind).expect("the search has asked"),
+        JoinKind::Inner => JoinType::JOIN_INNER,
+        JoinKind::Full => JoinType::JOIN_FULL,
+        JoinKind::Left => JoinType::JOIN_LEFT,
+        JoinKind::Semi => JoinType::JOIN_SEMI,
+        JoinKind::Anti => JoinType::JOIN_ANTI,
     }
 }
 
@@ -81,7 +92,7 @@ impl Emitter<'_> {
             filter: slots.iter().find(|(key, _)| *key == position).map(|(_, slot)| *slot),
         };
         let spec = HashJoinSpec {
-            mode: modes(join.kind, join.is_reversed).0,
+            mode: mode(join.kind, join.is_reversed),
             keys: join.keys.iter().enumerate().map(key).collect(),
             residual: (join.keys.len()..custom_exprs.len()).collect(),
             shared_build: frame.is_parallel_aware,
@@ -117,7 +128,7 @@ impl Emitter<'_> {
         node.hashcollations = list::of_oids(clauses.iter().map(|clause| clause.inputcollid));
         (node.hashclauses, node.hashkeys) = (list_of(clauses), self.list(&mut frame, side(0)));
         (node.join.jointype, node.join.joinqual) =
-            (modes(join.kind, join.is_reversed).1, self.list(&mut frame, residual));
+            (join_type(join.kind, join.is_reversed), self.list(&mut frame, residual));
         self.assemble(node.plan(), plan, frame, want)
     }
 
@@ -185,7 +196,7 @@ impl Emitter<'_> {
             passing
         }));
         (node.join.jointype, node.join.joinqual) =
-            (modes(kind, false).1, self.list(&mut frame, &cheapest_first(exprs(on))));
+            (join_type(kind, false), self.list(&mut frame, &cheapest_first(exprs(on))));
         self.assemble(node.plan(), plan, frame, &want)
     }
 
@@ -226,10 +237,10 @@ impl Emitter<'_> {
         let comparisons = || exprs(merged).filter_map(Expr::as_equality).map(|(comparison, _)| comparison);
         node.mergeFamilies = expr::array(comparisons().filter_map(|comparison| comparison.family).map(Into::into));
         node.mergeCollations = expr::array(comparisons().map(|comparison| comparison.collation.into()));
-        (node.mergeReversals, node.mergeNullsFirst) =
-            (expr::array(keys.iter().map(|_| false)), expr::array(keys.iter().map(|key| key.nulls_first)));
+        node.mergeNullsFirst = expr::array(keys.iter().map(|key| key.nulls_first));
+        node.set_ascending(keys.len());
         (node.join.jointype, node.join.joinqual) =
-            (modes(kind, false).1, self.list(&mut frame, &cheapest_first(exprs(rest))));
+            (join_type(kind, false), self.list(&mut frame, &cheapest_first(exprs(rest))));
         self.assemble(node.plan(), plan, frame, &want)
     }
 }

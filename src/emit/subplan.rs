@@ -42,7 +42,7 @@ impl Emitter<'_> {
             if call.kind == SubqueryKind::Row { vars(0, node.plan).map(Ptr::ty).collect() } else { vec![call.ty] };
         let results: Vec<i32> = types.iter().map(|ty| self.database.planning.add_param(Some(ty.oid.into()))).collect();
         let mut init_plan = self.register(node.plan, link_type(call.kind), "InitPlan", false);
-        init_plan.setParam = list::of_integers(results.iter().copied());
+        init_plan.set_results(&results);
         if held.is_empty() {
             self.once.push(init_plan);
             self.results.insert(call.id, results.clone());

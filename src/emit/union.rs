@@ -59,8 +59,8 @@ impl Emitter<'_> {
             let branches = emitter.branches(plan, union, columns, bound);
             let (frame, members, whole) =
                 emitter.union_frame(plan, branches, columns, pg_sys::OUTER_VAR, |input| !input.divided);
-            let mut node = Ptr::<pg_sys::Append>::make();
-            (node.appendplans, node.first_partial_plan, node.part_prune_index) = (members, whole as i32, -1);
+            let mut node = Ptr::<pg_sys::Append>::unpruned();
+            (node.appendplans, node.first_partial_plan) = (members, whole as i32);
             emitter.assemble(node.plan(), plan, frame, &Want::of(columns))
         })
     }
@@ -74,8 +74,8 @@ impl Emitter<'_> {
             |emitter, columns, bound| {
                 let branches = emitter.branches(plan, union, columns, bound);
                 let (frame, members, _) = emitter.union_frame(plan, branches, columns, pg_sys::OUTER_VAR, |_| true);
-                let mut node = Ptr::<pg_sys::MergeAppend>::make();
-                (node.mergeplans, node.part_prune_index) = (members, -1);
+                let mut node = Ptr::<pg_sys::MergeAppend>::unpruned();
+                node.mergeplans = members;
                 ((node.numCols, node.sortColIdx, node.sortOperators, node.collations), node.nullsFirst) =
                     emitter.sort_arrays(keys, columns);
                 emitter.assemble(node.plan(), plan, frame, &Want::of(columns))

@@ -33,7 +33,7 @@ impl Emitter<'_> {
             self.group_arrays(&window.order, &input.columns);
         (node.topWindow, node.frameOptions) = (true, pg_sys::FRAMEOPTION_DEFAULTS as i32);
         self.windows += 1;
-        (node.winref, node.winname) = (self.windows, expr::text(format!("w{}", self.windows)));
+        node.set_number(self.windows);
         if let Some(clause) = window.frame.map(|frame| self.database.frames.borrow()[frame]) {
             (node.frameOptions, node.startInRangeFunc, node.endInRangeFunc) =
                 (clause.frameOptions, clause.startInRangeFunc, clause.endInRangeFunc);

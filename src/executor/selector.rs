@@ -175,6 +175,6 @@ unsafe extern "C-unwind" fn introduce_parents(state: *mut PlanState, context: *m
         {
             selector.targets.iter().for_each(|target| target.channel.depend_on(state));
         }
-        pg_sys::planstate_tree_walker_impl(state.raw(), Some(introduce_parents), context)
+        pg_sys::planstate_tree_walker(state.raw(), Some(introduce_parents), context)
     }
 }

@@ -40,6 +40,11 @@ pub trait Catalog {
 
     fn build(&self, what: Builtin, columns: &Columns) -> Expr;
 
+    /// Whether [`Builtin::AnyValue`] can be built for the type.
+    fn has_any_value(&self, _: Type) -> bool {
+        true
+    }
+
     /// The value of an immutable expression without columns that cannot fail.
     fn evaluate(&self, expr: &Expr, columns: &Columns) -> Expr;
 

@@ -37,6 +37,9 @@ pub struct Settings {
     pub enable_hashagg: bool,
     pub enable_sort: bool,
     pub enable_incremental_sort: bool,
+    pub enable_presorted_aggregate: bool,
+    /// Whether PostgreSQL's hash join can build on the left input of such a join.
+    pub can_reverse_row_join: fn(super::ir::JoinKind) -> bool,
     pub enable_material: bool,
     pub enable_memoize: bool,
     pub enable_gathermerge: bool,

@@ -69,7 +69,7 @@ fn route_insert(query: Ptr<Query>, is_forced: bool) -> Result<Route, Fallback> {
         return Err(Unsupported::WritingCte.into());
     }
     if query.hasSubLinks
-        || query.entry(source).relid != pg_sys::InvalidOid
+        || query.permission(query.entry(source)).is_some()
         || query.entries().filter(|entry| entry.query().is_some()).count() > 1
     {
         return Err(Fallback::InsertWithSubquery);
@@ -145,7 +145,8 @@ impl Census {
     }
 
     fn count(&mut self, query: Ptr<Query>) {
-        for (entry, index) in query.entries().zip(1..).filter(|(entry, _)| entry.rtekind == RTEKind::RTE_RELATION) {
+        let is_table = |entry: Ptr<RangeTblEntry>| entry.rtekind == RTEKind::RTE_RELATION && !entry.is_view();
+        for (entry, index) in query.entries().zip(1..).filter(|(entry, _)| is_table(*entry)) {
             let access = Access::of(query, index);
             self.tables += 1;
             self.has_foreign_table |= entry.relkind as u8 == pg_sys::RELKIND_FOREIGN_TABLE;

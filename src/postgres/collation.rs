@@ -1,25 +1,10 @@
 //! What a collation lets the bytes of a string decide.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_void;
 
-use pgrx::pg_sys::{self, Oid, ffi::pg_guard_ffi_boundary};
+use pgrx::pg_sys::Oid;
 
-/// The start of `pg_locale_struct`, which pgrx does not bind.
-#[repr(C)]
-struct Locale {
-    provider: c_char,
-    deterministic: bool,
-    collate_is_c: bool,
-    ctype_is_c: bool,
-    is_default: bool,
-    methods: *const c_void,
-    /// Meaningful for the libc provider, unless `collate_is_c`.
-    libc_locale: *mut c_void,
-}
-
-unsafe extern "C-unwind" {
-    fn pg_newlocale_from_collation(collation: Oid) -> *const Locale;
-}
+use super::version::Locale;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Collation {
@@ -35,29 +20,34 @@ impl Collation {
         if collation == Oid::INVALID {
             return Self::default();
         }
-        // SAFETY: the call is guarded, and its result is cached for the life of the process.
-        let locale = unsafe { &*pg_guard_ffi_boundary(|| pg_newlocale_from_collation(collation)) };
-        let libc = locale.provider as u8 == pg_sys::COLLPROVIDER_LIBC;
+        let locale = Locale::of(collation);
         Self {
             equal_by_bytes: locale.deterministic,
-            ordered_by_bytes: locale.collate_is_c || (libc && has_no_rules(locale)),
+            ordered_by_bytes: locale.collate_is_c || locale.libc.is_some_and(has_no_rules),
             ascii_case: locale.ctype_is_c,
         }
     }
 }
 
-/// glibc's `strcoll` is `strcmp` in a locale without collation rules, such as `C.UTF-8`.
+/// glibc's `strcoll` is `strcmp` in a locale without collation rules, such as `C.UTF-8`. Null is the process's.
 #[cfg(target_env = "gnu")]
-fn has_no_rules(locale: &Locale) -> bool {
+fn has_no_rules(locale: *mut c_void) -> bool {
     const NUMBER_OF_COLLATION_RULES: std::ffi::c_int = 3 << 16;
     unsafe extern "C" {
+        fn nl_langinfo(item: std::ffi::c_int) -> usize;
         fn nl_langinfo_l(item: std::ffi::c_int, locale: *mut c_void) -> usize;
     }
     // SAFETY: a live `locale_t`. For this item the result is a 32-bit number in place of a pointer.
-    !locale.libc_locale.is_null() && unsafe { nl_langinfo_l(NUMBER_OF_COLLATION_RULES, locale.libc_locale) } as u32 == 0
+    let rules = unsafe {
+        match locale.is_null() {
+            true => nl_langinfo(NUMBER_OF_COLLATION_RULES),
+            false => nl_langinfo_l(NUMBER_OF_COLLATION_RULES, locale),
+        }
+    };
+    rules as u32 == 0
 }
 
 #[cfg(not(target_env = "gnu"))]
-fn has_no_rules(_: &Locale) -> bool {
+fn has_no_rules(_: *mut c_void) -> bool {
     false
 }

@@ -5,13 +5,10 @@
 //! error as it is first raised, and writes its fields back into the copy.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use pgrx::pg_sys::panic::CaughtError;
-use pgrx::pg_sys::{
-    self, ErrorContextCallback, ErrorData, ExecutorRun_hook_type, MemoryContext, QueryDesc, ScanDirection,
-};
+use pgrx::pg_sys::{self, ErrorContextCallback, ErrorData, MemoryContext};
 
 // These are called while an error is being raised, where pgrx's guards must not be.
 unsafe extern "C-unwind" {
@@ -28,12 +25,10 @@ unsafe extern "C-unwind" {
     fn internalerrposition(position: c_int) -> c_int;
     fn internalerrquery(query: *const c_char) -> c_int;
     fn err_generic_string(field: c_int, text: *const c_char) -> c_int;
-    fn standard_ExecutorRun(query: *mut QueryDesc, direction: ScanDirection::Type, count: u64);
 }
 
 /// Set from the moment that an error becomes a panic until its copy is raised.
 static UNWINDING: AtomicBool = AtomicBool::new(false);
-static PREVIOUS_RUN: OnceLock<ExecutorRun_hook_type> = OnceLock::new();
 
 /// Covers the running of every plan. Call it once, when the library is loaded.
 pub fn install() {
@@ -43,17 +38,7 @@ pub fn install() {
         Some(CaughtError::PostgresError(_)) => UNWINDING.store(true, Ordering::Relaxed),
         _ => pgrx_hook(panic),
     }));
-    // SAFETY: a backend has one thread.
-    unsafe {
-        PREVIOUS_RUN.get_or_init(|| pg_sys::ExecutorRun_hook);
-        pg_sys::ExecutorRun_hook = Some(run);
-    }
-}
-
-unsafe extern "C-unwind" fn run(query: *mut QueryDesc, direction: ScanDirection::Type, count: u64) {
-    let next = PREVIOUS_RUN.get().copied().flatten().unwrap_or(standard_ExecutorRun);
-    // SAFETY: PostgreSQL's own arguments, and nothing here needs dropping.
-    unsafe { keeping_errors_whole(|| next(query, direction, count)) }
+    super::version::hook_executor_run();
 }
 
 struct Saved {

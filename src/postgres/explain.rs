@@ -72,7 +72,7 @@ impl Explain {
 
     /// An expression of this plan node as SQL.
     pub fn deparse<T>(&self, expression: Ptr<T>) -> Text {
-        let qualified = self.state.rtable_size > 1 || self.verbose();
+        let qualified = self.state.has_several_tables() || self.verbose();
         // SAFETY: the context is EXPLAIN's own, and the result is a terminated string.
         unsafe {
             let context = pg_sys::set_deparse_context_plan(self.state.deparse_cxt, self.plan.raw(), self.ancestors);

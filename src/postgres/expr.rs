@@ -3,6 +3,7 @@
 use pgrx::pg_sys::{self, BoolExprType, CoercionForm, Datum, Node, NodeTag, Oid};
 
 use super::node::{Ptr, list_of, nodes};
+use super::version;
 use crate::optimizer::ir::Type;
 
 /// Takes a node that PostgreSQL has just made.
@@ -128,13 +129,9 @@ fn expand(
     varno: i32,
     with_dropped: bool,
 ) -> (*mut pg_sys::List, impl Iterator<Item = Ptr>) {
-    let (mut names, mut columns) = (std::ptr::null_mut(), std::ptr::null_mut());
-    let returning = pg_sys::VarReturningType::VAR_RETURNING_DEFAULT;
-    // SAFETY: a valid entry; the function fills both lists with nodes.
-    unsafe {
-        pg_sys::expandRTE(entry.raw(), varno, 0, returning, -1, with_dropped, &mut names, &mut columns);
-        (names, nodes(columns))
-    }
+    let (names, columns) = version::expand_entry(entry, varno, with_dropped);
+    // SAFETY: a list of expressions.
+    (names, unsafe { nodes(columns) })
 }
 
 /// A set of the given numbers, in the current memory context.
@@ -215,8 +212,7 @@ impl Ptr<Node> {
     pub fn array_length(self) -> Option<u32> {
         let is_known = self.cast::<pg_sys::Const>().is_some_and(|array| !array.constisnull)
             || self.cast::<pg_sys::ArrayExpr>().is_some_and(|array| !array.multidims);
-        // SAFETY: a valid array expression; the root is only needed for other kinds.
-        is_known.then(|| unsafe { pg_sys::estimate_array_length(std::ptr::null_mut(), self.raw()) } as u32)
+        is_known.then(|| version::array_length(self))
     }
 
     /// The same for equal expressions, and mostly different for others.

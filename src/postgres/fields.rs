@@ -47,7 +47,6 @@ fields! {
     Query {
         ctes: cteList -> [pg_sys::CommonTableExpr],
         entries: rtable -> [pg_sys::RangeTblEntry],
-        permissions: rteperminfos -> [pg_sys::RTEPermissionInfo],
         join_tree: jointree -> Option<pg_sys::FromExpr>,
         targets: targetList -> [pg_sys::TargetEntry],
         group_by: groupClause -> [pg_sys::SortGroupClause],
@@ -66,7 +65,6 @@ fields! {
         calls: functions -> [pg_sys::RangeTblFunction],
         rows: values_lists -> Option<pg_sys::List>,
         table_function: tablefunc -> Option<Node>,
-        group_exprs: groupexprs -> [Node],
         policies: securityQuals -> [Node],
         cte_name: ctename -> Name,
     }
@@ -124,10 +122,6 @@ impl Ptr<pg_sys::Query> {
         self.entries().nth(index as usize - 1).expect("the range table has the entry")
     }
 
-    pub fn permission(self, entry: Ptr<pg_sys::RangeTblEntry>) -> Option<Ptr<pg_sys::RTEPermissionInfo>> {
-        self.permissions().nth((entry.perminfoindex as usize).checked_sub(1)?)
-    }
-
     /// Each grouping set as sort-group references, the smallest first.
     pub fn grouping_sets(self) -> Option<Vec<Vec<u32>>> {
         unsafe extern "C-unwind" {
@@ -146,8 +140,6 @@ impl Ptr<pg_sys::Query> {
         let mut test: &mut dyn FnMut(Ptr) -> bool = &mut test;
         let flags = pg_sys::QTW_IGNORE_JOINALIASES as i32;
         // SAFETY: a valid query, and `test` outlives the walk.
-        unsafe {
-            pg_sys::query_tree_walker_impl(self.raw(), Some(super::node::visit_child), (&raw mut test).cast(), flags)
-        }
+        unsafe { pg_sys::query_tree_walker(self.raw(), Some(super::node::visit_child), (&raw mut test).cast(), flags) }
     }
 }

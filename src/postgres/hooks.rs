@@ -1,19 +1,20 @@
 //! The hooks through which PostgreSQL calls the planner side of the extension.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{c_char, c_int};
 
 use pgrx::pg_guard;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Datum, ParamListInfo, PlannedStmt, Query};
 
 use super::node::Ptr;
+use super::version;
 
 #[derive(Clone, Copy)]
 pub struct Handlers {
     pub plan: fn(Request) -> Ptr<PlannedStmt>,
     /// What EXPLAIN calls the planner that made a plan.
-    pub planner_name: fn(Ptr<PlannedStmt>) -> Option<&'static CStr>,
+    pub planner_name: version::PlannerName,
     /// Must not read the catalog.
     pub extensions_changed: fn(),
     /// Must not read the catalog.
@@ -24,7 +25,6 @@ pub struct Handlers {
 struct Installed {
     handlers: Handlers,
     previous_planner: pg_sys::planner_hook_type,
-    previous_explain: pg_sys::explain_per_plan_hook_type,
 }
 
 thread_local! {
@@ -36,21 +36,13 @@ fn installed() -> Installed {
 }
 
 pub fn install(handlers: Handlers) {
+    version::hook_explain(handlers.planner_name);
     // SAFETY: runs once, in the postmaster, while libraries are preloaded.
     unsafe {
-        INSTALLED.set(Some(Installed {
-            handlers,
-            previous_planner: pg_sys::planner_hook,
-            previous_explain: pg_sys::explain_per_plan_hook,
-        }));
+        INSTALLED.set(Some(Installed { handlers, previous_planner: pg_sys::planner_hook }));
         pg_sys::planner_hook = Some(plan);
-        pg_sys::explain_per_plan_hook = Some(explain);
         pg_sys::CacheRegisterRelcacheCallback(Some(table_changed), 0.into());
-        pg_sys::CacheRegisterSyscacheCallback(
-            pg_sys::SysCacheIdentifier::EXTENSIONNAME as i32,
-            Some(extensions_changed),
-            0.into(),
-        );
+        pg_sys::CacheRegisterSyscacheCallback(version::EXTENSION_CACHE as i32, Some(extensions_changed), 0.into());
     }
 }
 
@@ -103,26 +95,6 @@ unsafe extern "C-unwind" fn guarded_plan(
     // SAFETY: PostgreSQL passes a query, and parameters or null, which outlive the call.
     let (query, parameters) = unsafe { (Ptr::new(query).expect("there is a query"), Ptr::new(parameters)) };
     (installed().handlers.plan)(Request { query, parameters, text, options }).raw()
-}
-
-#[pg_guard]
-unsafe extern "C-unwind" fn explain(
-    statement: *mut PlannedStmt,
-    into: *mut pg_sys::IntoClause,
-    state: *mut pg_sys::ExplainState,
-    text: *const c_char,
-    parameters: ParamListInfo,
-    environment: *mut pg_sys::QueryEnvironment,
-) {
-    // SAFETY: the arguments that this hook was called with.
-    unsafe {
-        if let Some(name) = Ptr::new(statement).and_then(installed().handlers.planner_name) {
-            pg_sys::ExplainPropertyText(c"Optimizer".as_ptr(), name.as_ptr(), state);
-        }
-        if let Some(previous) = installed().previous_explain {
-            pg_guard_ffi_boundary(|| previous(statement, into, state, text, parameters, environment));
-        }
-    }
 }
 
 #[pg_guard]

@@ -1,8 +1,9 @@
 //! Facts about operators and types, from the system caches.
 
-use pgrx::pg_sys::{self, CompareType, Oid, SysCacheIdentifier};
+use pgrx::pg_sys::{self, Oid, SysCacheIdentifier};
 
-use super::node::nodes;
+pub use super::version::families;
+use super::version::{self, CompareType};
 
 fn valid(oid: Oid) -> Option<Oid> {
     (oid != Oid::INVALID).then_some(oid)
@@ -42,8 +43,6 @@ lookups! {
     can_hash(operator: Oid, input: Oid) -> bool = pg_sys::op_hashjoinable(operator, input);
     can_merge(operator: Oid, input: Oid) -> bool = pg_sys::op_mergejoinable(operator, input);
     is_strict(operator: Oid) -> bool = pg_sys::op_strict(operator);
-    family_member(family: Oid, types: [Oid; 2], kind: CompareType::Type) -> Option<Oid> =
-        valid(pg_sys::get_opfamily_member_for_cmptype(family, types[0], types[1], kind));
     base_type(ty: Oid) -> Oid = pg_sys::getBaseType(ty);
     is_enum(ty: Oid) -> bool = pg_sys::type_is_enum(ty);
     average_width(ty: Oid, typmod: i32) -> u32 = pg_sys::get_typavgwidth(ty, typmod) as u32;
@@ -65,9 +64,8 @@ lookups! {
         let mut sides = [Oid::INVALID; 2];
         pg_sys::get_compatible_hash_operators(operator, &mut sides[0], &mut sides[1]).then_some(sides)
     };
-    /// The ordered operator families that an operator belongs to, with its meaning in each.
-    families(operator: Oid) -> Vec<(Oid, CompareType::Type)> =
-        nodes::<pg_sys::OpIndexInterpretation>(pg_sys::get_op_index_interpretation(operator))
-            .map(|meaning| (meaning.opfamily_id, meaning.cmptype))
-            .collect();
+}
+
+pub fn family_member(family: Oid, types: [Oid; 2], kind: CompareType::Type) -> Option<Oid> {
+    valid(version::family_member(family, types, kind))
 }

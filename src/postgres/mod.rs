@@ -1,4 +1,4 @@
-//! Small wrappers around PostgreSQL, and every difference between its major versions.
+//! Small wrappers around PostgreSQL. `version` holds every difference between its major versions.
 
 pub mod aggregate;
 pub mod collation;
@@ -22,3 +22,4 @@ pub mod session;
 pub mod slot;
 pub mod sort;
 pub mod temp_file;
+pub mod version;

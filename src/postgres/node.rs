@@ -34,7 +34,7 @@ tagged! {
 tagged! {
     Alias = T_Alias, CommonTableExpr = T_CommonTableExpr, FromExpr = T_FromExpr, JoinExpr = T_JoinExpr, List = T_List,
     PlannerGlobal = T_PlannerGlobal, PlannerInfo = T_PlannerInfo, Query = T_Query, RangeTblEntry = T_RangeTblEntry,
-    RangeTblRef = T_RangeTblRef, RelOptInfo = T_RelOptInfo, RTEPermissionInfo = T_RTEPermissionInfo,
+    RangeTblRef = T_RangeTblRef, RelOptInfo = T_RelOptInfo,
     RangeTblFunction = T_RangeTblFunction, PlanInvalItem = T_PlanInvalItem, SetOperationStmt = T_SetOperationStmt, SortGroupClause = T_SortGroupClause,
 }
 
@@ -157,20 +157,15 @@ impl<T> Ptr<T> {
     pub fn any_child(self, mut test: impl FnMut(Ptr) -> bool) -> bool {
         let mut test: &mut dyn FnMut(Ptr) -> bool = &mut test;
         // SAFETY: a valid node, and `test` outlives the walk.
-        unsafe { pg_sys::expression_tree_walker_impl(self.raw(), Some(visit_child), (&raw mut test).cast()) }
+        unsafe { pg_sys::expression_tree_walker(self.raw(), Some(visit_child), (&raw mut test).cast()) }
     }
 
     /// A copy of this expression with `change` applied to each direct child, which may be a `List`.
     pub fn map_children(self, mut change: impl FnMut(Ptr) -> Ptr) -> Self {
-        #[pg_guard]
-        unsafe extern "C-unwind" fn visit(node: *mut Node, context: *mut c_void) -> *mut Node {
-            // SAFETY: PostgreSQL passes a child node or null, and the context given below.
-            unsafe { Ptr::new(node).map_or(node, |node| (*context.cast::<&mut dyn FnMut(Ptr) -> Ptr>())(node).raw()) }
-        }
         let mut change: &mut dyn FnMut(Ptr) -> Ptr = &mut change;
         // SAFETY: a valid node gives a valid copy, and `change` outlives the walk.
         unsafe {
-            let copy = pg_sys::expression_tree_mutator_impl(self.raw(), Some(visit), (&raw mut change).cast());
+            let copy = super::version::mutate_expression(self.raw(), change_child, (&raw mut change).cast());
             Self(NonNull::new_unchecked(copy.cast()))
         }
     }
@@ -181,6 +176,13 @@ impl<T> Ptr<T> {
 pub(super) unsafe extern "C-unwind" fn visit_child(node: *mut Node, context: *mut c_void) -> bool {
     // SAFETY: PostgreSQL passes a child node or null, and the context that the walk began with.
     unsafe { Ptr::new(node).is_some_and(|node| (*context.cast::<&mut dyn FnMut(Ptr) -> bool>())(node)) }
+}
+
+/// A tree mutator whose context is a `&mut dyn FnMut(Ptr) -> Ptr`.
+#[pg_guard]
+pub(super) unsafe extern "C-unwind" fn change_child(node: *mut Node, context: *mut c_void) -> *mut Node {
+    // SAFETY: PostgreSQL passes a child node or null, and the context that the walk began with.
+    unsafe { Ptr::new(node).map_or(node, |node| (*context.cast::<&mut dyn FnMut(Ptr) -> Ptr>())(node).raw()) }
 }
 
 /// # Safety

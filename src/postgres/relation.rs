@@ -4,10 +4,10 @@ use pgrx::pg_sys::FormData_pg_attribute as Attribute;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Oid, SysCacheIdentifier};
 
-use super::expr::made;
 use super::list;
 use super::lookup::{cached_row, default_btree_family};
 use super::node::Ptr;
+use super::version;
 use crate::optimizer::ir::{Attno, Index};
 
 unsafe extern "C-unwind" {
@@ -42,7 +42,7 @@ impl Class {
             row.relispopulated && (!is_standby || row.relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT)
         };
         let read = |row: &pg_sys::FormData_pg_class, _| Class {
-            is_heap: row.relam == pg_sys::HEAP_TABLE_AM_OID && has_storage(row),
+            is_heap: row.relam == pg_sys::HEAP_TABLE_AM_OID && has_storage(row) && !version::snapshots_can_expire(),
             is_temporary: row.relpersistence as u8 == pg_sys::RELPERSISTENCE_TEMP,
             has_index: row.relhasindex,
             has_children: row.relhassubclass,
@@ -102,20 +102,15 @@ impl<'a> Relation<'a> {
 
     /// Dropped ones included.
     pub fn attributes(self) -> &'a [Attribute] {
-        // SAFETY: a descriptor's full attributes follow its compact ones.
-        unsafe {
-            let (descriptor, count) = (self.0.rd_att, (*self.0.rd_att).natts as usize);
-            std::slice::from_raw_parts((*descriptor).compact_attrs.as_ptr().add(count).cast(), count)
-        }
+        // SAFETY: an open relation keeps its descriptor.
+        unsafe { version::attributes(self.0.rd_att) }
     }
 
     /// The columns that a valid constraint keeps from being NULL.
     pub fn not_null(self) -> Vec<Attno> {
-        // SAFETY: a descriptor has a compact attribute for each column.
-        let compact = unsafe { (*self.0.rd_att).compact_attrs.as_slice((*self.0.rd_att).natts as usize) };
-        let is_valid =
-            |attribute: &pg_sys::CompactAttribute| attribute.attnullability as u8 == pg_sys::ATTNULLABLE_VALID;
-        compact.iter().zip(1..).filter(|(attribute, _)| is_valid(attribute)).map(|(_, attno)| attno).collect()
+        // SAFETY: an open relation keeps its descriptor.
+        let columns = unsafe { version::storage(self.0.rd_att) };
+        columns.iter().zip(1..).filter(|(column, _)| version::is_never_null(column)).map(|(_, attno)| attno).collect()
     }
 
     /// The column of `other` with the same name as this table's column `attno`. System columns keep their numbers.
@@ -128,9 +123,8 @@ impl<'a> Relation<'a> {
     /// What a virtual generated column stands for, over `Var`s of range table entry 1.
     pub fn generation(self, attno: Attno) -> Option<Ptr> {
         let attribute = self.attributes().get(usize::try_from(attno - 1).ok()?)?;
-        // SAFETY: an open relation, and a generated column of it.
-        (attribute.attgenerated as u8 == pg_sys::ATTRIBUTE_GENERATED_VIRTUAL)
-            .then(|| unsafe { made(pg_sys::build_generation_expression(self.raw(), attno.into())) })
+        // SAFETY: an open relation, and a column of it.
+        unsafe { version::generation(self.raw(), attribute) }
     }
 
     /// The `parallel_workers` storage parameter of a heap table.

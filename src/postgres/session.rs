@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use pgrx::pg_sys::{self, Oid, Query};
 
 use super::node::Ptr;
+use super::version;
 use crate::optimizer::{BatchMode, Settings};
 
 /// PostgreSQL's own settings, with ours at their defaults and no workers.
@@ -36,6 +37,8 @@ pub fn planner_settings() -> Settings {
             enable_hashagg: pg_sys::enable_hashagg,
             enable_sort: pg_sys::enable_sort,
             enable_incremental_sort: pg_sys::enable_incremental_sort,
+            enable_presorted_aggregate: version::enable_presorted_aggregate(),
+            can_reverse_row_join: |kind| version::reversed_join(kind).is_some(),
             enable_material: pg_sys::enable_material,
             enable_memoize: pg_sys::enable_memoize,
             enable_gathermerge: pg_sys::enable_gathermerge,

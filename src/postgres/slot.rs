@@ -11,8 +11,8 @@ pub type Slot = Ptr<TupleTableSlot>;
 
 /// The layout of each column. The descriptor is a plan node's, so none is dropped.
 pub fn layouts_of(descriptor: TupleDesc) -> Vec<Layout> {
-    // SAFETY: a live descriptor with that many attributes.
-    unsafe { (0..(*descriptor).natts).map(|i| layout_of((*pg_sys::TupleDescAttr(descriptor, i)).atttypid)).collect() }
+    // SAFETY: a live descriptor.
+    unsafe { super::version::attributes(descriptor) }.iter().map(|column| layout_of(column.atttypid)).collect()
 }
 
 impl Slot {

@@ -41,15 +41,15 @@ impl TempFile {
     pub fn append(&mut self, bytes: &[u8]) -> u64 {
         self.seek(self.length);
         // SAFETY: an open file and a readable buffer.
-        unsafe { pg_sys::BufFileWrite(self.file, bytes.as_ptr().cast(), bytes.len()) };
+        unsafe { pg_sys::BufFileWrite(self.file, bytes.as_ptr().cast_mut().cast(), bytes.len()) };
         self.length += bytes.len() as u64;
         self.length - bytes.len() as u64
     }
 
     pub fn read(&self, offset: u64, bytes: &mut [u8]) {
         self.seek(offset);
-        // SAFETY: an open file and a writable buffer.
-        unsafe { pg_sys::BufFileReadExact(self.file, bytes.as_mut_ptr().cast(), bytes.len()) };
+        // SAFETY: an open file.
+        unsafe { super::version::read_exactly(self.file, bytes) };
     }
 
     /// Costs nothing within the file's buffer.

@@ -81,12 +81,8 @@ impl Application {
     }
 
     fn is_permitted(&self) -> bool {
-        let execute = pg_sys::ACL_EXECUTE.into();
-        // SAFETY: a catalog lookup.
-        let result = unsafe {
-            pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, self.function, pg_sys::GetUserId(), execute)
-        };
-        result == pg_sys::AclResult::ACLCHECK_OK
+        // SAFETY: reads a global of this one thread.
+        crate::postgres::version::may_execute(self.function, unsafe { pg_sys::GetUserId() })
     }
 }
 

@@ -237,6 +237,9 @@ impl Unnester<'_> {
             rel = input;
         }
         if !is_total(&rel) {
+            if !self.context.catalog.has_any_value(value.ty(&self.statement.columns)) {
+                return None;
+            }
             let (count, any) = (self.build(Builtin::CountRows), self.build(Builtin::AnyValue(value)));
             let (rows, sample) = (self.new_column(&count), self.new_column(&any));
             rel = without_order(rel).under(totals(vec![(rows, count), (sample, any)]));

@@ -74,7 +74,9 @@ impl Search<'_> {
             let within = aggregate.calls.iter().find_map(|(_, call)| self.context.catalog.aggregate_order(call));
             let is_sortable =
                 |keys: &Vec<SortKey>| streams && keys.iter().all(|key| self.memo[input].columns.contains(key.column));
-            if let Some(within) = within.filter(is_sortable) {
+            if let Some(within) =
+                within.filter(is_sortable).filter(|_| self.context.settings.enable_presorted_aggregate)
+            {
                 self.offer_aggregate(
                     contest,
                     &task,

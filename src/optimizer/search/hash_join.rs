@@ -74,7 +74,8 @@ impl Search<'_> {
             }
         }
         // PostgreSQL's hash join needs a key.
-        let is_possible = !keys.is_empty() || engine == Engine::Batches;
+        let has_mode = !is_reversed || (self.context.settings.can_reverse_row_join)(join.kind);
+        let is_possible = (has_mode && !keys.is_empty()) || engine == Engine::Batches;
         is_possible.then(|| HashJoin {
             engine,
             kind: join.kind,

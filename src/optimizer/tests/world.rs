@@ -84,6 +84,8 @@ impl World {
             enable_hashagg: true,
             enable_sort: true,
             enable_incremental_sort: true,
+            enable_presorted_aggregate: true,
+            can_reverse_row_join: |_| true,
             enable_material: true,
             enable_memoize: true,
             enable_gathermerge: true,

@@ -9,9 +9,9 @@ use pgrx::pg_sys::{self, Aggref, Datum, ObjectType, Oid, SysCacheIdentifier};
 
 pub use self::transition::{Transition, TransitionStates};
 use super::node::Ptr;
+use super::version;
 
 unsafe extern "C-unwind" {
-    fn agg_args_support_sendreceive(call: *mut Aggref) -> bool;
     fn resolve_aggregate_transtype(function: Oid, declared: Oid, inputs: *mut Oid, count: i32) -> Oid;
 }
 
@@ -97,11 +97,7 @@ impl Definition {
         let travels = match self.serialization {
             _ if self.call.aggtranstype != pg_sys::INTERNALOID => true,
             None => false,
-            // SAFETY: a valid node. `array_agg` sends its elements with their type's own functions.
-            Some((serialize, _)) if serialize.to_u32() == pg_sys::F_ARRAY_AGG_SERIALIZE => unsafe {
-                pg_guard_ffi_boundary(|| agg_args_support_sendreceive(self.call.raw()))
-            },
-            Some(_) => true,
+            Some((serialize, _)) => version::can_serialize(self.call, serialize),
         };
         self.combine.is_some() && travels
     }
@@ -124,9 +120,8 @@ impl Definition {
 fn require_execute(function: Oid, role: Oid, kind: ObjectType::Type) {
     // SAFETY: these take any OID, and the hook is set only at start-up.
     unsafe {
-        let verdict = pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, role, pg_sys::ACL_EXECUTE.into());
-        if verdict != pg_sys::AclResult::ACLCHECK_OK {
-            pg_sys::aclcheck_error(verdict, kind, pg_sys::get_func_name(function));
+        if !version::may_execute(function, role) {
+            pg_sys::aclcheck_error(pg_sys::AclResult::ACLCHECK_NO_PRIV, kind, pg_sys::get_func_name(function));
         }
         if { pg_sys::object_access_hook }.is_some() {
             pg_sys::RunFunctionExecuteHook(function);

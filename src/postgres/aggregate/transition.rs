@@ -15,6 +15,7 @@ use crate::postgres::datum::{datum_of, keep, layout_of};
 use crate::postgres::fmgr::{Frame, Scratch, argument};
 use crate::postgres::list;
 use crate::postgres::node::Ptr;
+use crate::postgres::version;
 
 unsafe extern "C-unwind" {
     fn build_aggregate_finalfn_expr(
@@ -112,7 +113,7 @@ impl Transition {
         let (caller, shared) = (self.caller.raw(), self.caller.curpertrans);
         // SAFETY: passed on to the caller.
         let kept =
-            unsafe { pg_sys::ExecAggCopyTransValue(caller, shared, new.value, new.isnull, old.value, old.isnull) };
+            unsafe { version::ExecAggCopyTransValue(caller, shared, new.value, new.isnull, old.value, old.isnull) };
         self.scratch.resume();
         (!new.isnull).then_some(kept.value() as i64)
     }

@@ -1,28 +1,24 @@
 //! Pins a table's blocks in order, alone or in turns with other processes.
 
 use std::cell::UnsafeCell;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::null_mut;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use pgrx::pg_sys::{
-    self, BlockNumber, Buffer, BufferAccessStrategy, BufferAccessStrategyType, ForkNumber, IOContext, IOObject, IOOp,
-    ReadStream, RelFileLocator,
-};
+use pgrx::pg_sys::{self, BlockNumber, Buffer, BufferAccessStrategy, BufferAccessStrategyType, ForkNumber};
 
 use super::hints::Hints;
 use super::index::Locations;
 use super::table::Table;
 use crate::postgres::node::Ptr;
+use crate::postgres::version::{self, File, ReadStream, read_stream_next_buffer, read_stream_reset};
 
 // These are called for every page, inside the caller's one guard.
 unsafe extern "C-unwind" {
-    fn read_stream_next_buffer(stream: *mut ReadStream, data: *mut *mut c_void) -> Buffer;
-    fn read_stream_reset(stream: *mut ReadStream);
-    fn ReadRecentBuffer(file: RelFileLocator, fork: ForkNumber::Type, block: BlockNumber, buffer: Buffer) -> bool;
+    fn ReadRecentBuffer(file: File, fork: ForkNumber::Type, block: BlockNumber, buffer: Buffer) -> bool;
     pub(super) fn BufferGetBlockNumber(buffer: Buffer) -> BlockNumber;
 }
 
@@ -140,17 +136,7 @@ impl Buffers {
                 position: 0,
                 misled: false,
             }));
-            let flags = (pg_sys::READ_STREAM_SEQUENTIAL | pg_sys::READ_STREAM_USE_BATCHING) as c_int;
-            let (relation, fork) = (table.0.raw(), ForkNumber::MAIN_FORKNUM);
-            let stream = pg_sys::read_stream_begin_relation(
-                flags,
-                strategy,
-                relation,
-                fork,
-                Some(next_block),
-                blocks.get().cast(),
-                0,
-            );
+            let stream = version::begin_read_stream(table.0.raw(), strategy, next_block, blocks.get().cast());
             Self { table, blocks, stream, strategy, streaming: false, guessed: 0 }
         }
     }
@@ -208,17 +194,14 @@ impl Buffers {
                 counts.blocks_fetched += i64::from(hits);
                 counts.blocks_hit += i64::from(hits);
             });
-            let context =
-                if self.strategy.is_null() { IOContext::IOCONTEXT_NORMAL } else { IOContext::IOCONTEXT_BULKREAD };
-            // SAFETY: the same event as the buffer manager reports.
-            unsafe { pg_sys::pgstat_count_io_op(IOObject::IOOBJECT_RELATION, context, IOOp::IOOP_HIT, hits, 0) };
+            version::count_hits(self.strategy, hits);
         }
     }
 
     pub fn close(self) {
         // SAFETY: both are its own, and the stream goes before what it uses.
         unsafe {
-            pg_sys::read_stream_end(self.stream);
+            version::read_stream_end(self.stream);
             pg_sys::FreeAccessStrategy(self.strategy);
         }
     }

@@ -10,9 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pgrx::pg_guard;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{self, BlockNumber, Buffer, RelFileLocator};
+use pgrx::pg_sys::{self, BlockNumber, Buffer};
 
 use super::table::Table;
+use crate::postgres::version::{self, File};
 
 /// At least; more entries make it rarer that two tables want the same ones.
 const ENTRIES_PER_BUFFER: usize = 4;
@@ -69,19 +70,20 @@ unsafe extern "C-unwind" fn attach_memory() {
 /// The hints for one table.
 #[derive(Clone, Copy)]
 pub(super) struct Hints {
-    pub file: RelFileLocator,
+    pub file: File,
     entries: &'static [AtomicI32],
 }
 
 impl Hints {
     /// A temporary table has none: it is not in shared buffers, and may share its file's number with one that is.
     pub fn new(table: Table) -> Self {
-        Self { file: table.0.rd_locator, entries: if table.0.rd_islocaltemp { &[] } else { ENTRIES.get() } }
+        Self { file: version::file_of(&table.0), entries: if table.0.rd_islocaltemp { &[] } else { ENTRIES.get() } }
     }
 
     #[inline]
     fn entry(&self, block: BlockNumber) -> Option<&AtomicI32> {
-        let table = self.file.relNumber.to_u32() ^ self.file.dbOid.to_u32().rotate_left(16);
+        let (database, file) = version::file_numbers(self.file);
+        let table = file.to_u32() ^ database.to_u32().rotate_left(16);
         let stretch = (u64::from(table) << 32 | u64::from(block / STRETCH)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let start = (stretch ^ stretch >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93) >> 32;
         self.entries.get((start as usize + (block % STRETCH) as usize) & self.entries.len().wrapping_sub(1))
@@ -105,7 +107,7 @@ impl Hints {
             let descriptor = &raw const (*pg_sys::BufferDescriptors.add(index)).bufferdesc;
             ((&raw const (*descriptor).tag).read_volatile(), (&raw const (*descriptor).state.value).read_volatile())
         };
-        let holds_block = (tag.relNumber, tag.blockNum) == (self.file.relNumber, block);
+        let holds_block = (version::tagged_file(tag), tag.blockNum) == (version::file_numbers(self.file).1, block);
         let usage = (state & pg_sys::BUF_USAGECOUNT_MASK) >> pg_sys::BUF_USAGECOUNT_SHIFT;
         (holds_block && usage >= WELL_USED).then_some(buffer)
     }

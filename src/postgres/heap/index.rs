@@ -6,6 +6,7 @@ use super::table::Table;
 use crate::batch::reserve;
 use crate::postgres::list;
 use crate::postgres::node::Ptr;
+use crate::postgres::version;
 
 /// Smaller tables are read in less time than an index takes to open.
 const LEAST_BLOCKS: u32 = 64;
@@ -66,7 +67,7 @@ impl Locations {
         // SAFETY: the table is open and locked, and the index is open while it is scanned.
         unsafe {
             let (index, equality) = open_index(table, column)?;
-            let scan = pg_sys::index_beginscan(table.0.raw(), index, estate.es_snapshot, std::ptr::null_mut(), 1, 0);
+            let scan = version::begin_index_scan(table.0.raw(), index, estate.es_snapshot, 1);
             let bits = 8 * table.storage()[column].attlen as u32;
             let mut keys = keys();
             keys.retain(|&key| key << (64 - bits) >> (64 - bits) == key);
@@ -178,7 +179,7 @@ unsafe fn equality_of(index: Ptr<pg_sys::RelationData>, column: usize) -> Option
         }
         let (family, input) = (*index.rd_opfamily, *index.rd_opcintype);
         let usual = (*pg_sys::lookup_type_cache(input, pg_sys::TYPECACHE_BTREE_OPFAMILY as i32)).btree_opf;
-        let exact = pg_sys::getBaseType((*pg_sys::TupleDescAttr(index.rd_att, 0)).atttypid) == input;
+        let exact = pg_sys::getBaseType(version::attributes(index.rd_att)[0].atttypid) == input;
         let operator = || pg_sys::get_opfamily_member(family, input, input, pg_sys::BTEqualStrategyNumber as i16);
         (family == usual && exact).then(|| pg_sys::get_opcode(operator()))
     }

@@ -18,6 +18,7 @@ use super::tuples::Tuples;
 use crate::batch::BATCH_ROWS;
 use crate::batch::kernels::vectorized;
 use crate::postgres::node::Ptr;
+use crate::postgres::version;
 
 // These are called for every page or tuple, inside one guard for them all.
 unsafe extern "C-unwind" {
@@ -87,11 +88,7 @@ impl PageReader {
         self.release();
         // SAFETY: each buffer is pinned while its page is read. The closure owns nothing that an error would leak.
         unsafe {
-            let spare = match self.table.0.rd_islocaltemp {
-                true => pg_sys::GetAdditionalLocalPinLimit(),
-                false => pg_sys::GetAdditionalPinLimit(),
-            };
-            let pages = pages.min(spare as usize / 2).max(1);
+            let pages = pages.min(version::spare_pins(&self.table.0) as usize / 2).max(1);
             pg_guard_ffi_boundary(|| {
                 for _ in 0..pages {
                     let Some(buffer) = self.ahead.filter(|_| tuples.len() < BATCH_ROWS) else { break };

@@ -2,10 +2,11 @@
 
 use std::ffi::CStr;
 
-use pgrx::pg_sys::{self, CompactAttribute, Datum, EState, ForkNumber, FormData_pg_attribute, Oid, RelationData};
+use pgrx::pg_sys::{self, Datum, EState, ForkNumber, FormData_pg_attribute, Oid, RelationData};
 
 use crate::postgres::list;
 use crate::postgres::node::Ptr;
+use crate::postgres::version::{self, Storage, TableCounts};
 
 /// The executor keeps it open until the query ends. Columns are counted from 0.
 #[derive(Clone, Copy)]
@@ -14,8 +15,8 @@ pub struct Table(pub(super) Ptr<RelationData>);
 impl Table {
     /// Opens a range table entry that the plan has locked, unless it is open already.
     pub fn open(estate: Ptr<EState>, range_index: u32) -> Self {
-        // SAFETY: a live executor state; PostgreSQL raises an error if the entry is no table.
-        let relation = unsafe { Ptr::new(pg_sys::ExecGetRangeTableRelation(estate.raw(), range_index, false)) };
+        // SAFETY: the executor keeps it open.
+        let relation = unsafe { Ptr::new(version::range_table_relation(estate, range_index)) };
         Self(relation.expect("an opened table"))
     }
 
@@ -49,15 +50,14 @@ impl Table {
     }
 
     /// How each column is stored, dropped ones included.
-    pub fn storage(&self) -> &[CompactAttribute] {
-        // SAFETY: an open table's descriptor has `natts` of them.
-        unsafe { (*self.0.rd_att).compact_attrs.as_slice((*self.0.rd_att).natts as usize) }
+    pub fn storage(&self) -> &[Storage] {
+        // SAFETY: an open table keeps its descriptor.
+        unsafe { version::storage(self.0.rd_att) }
     }
 
     pub fn columns(&self) -> &[FormData_pg_attribute] {
-        let storage = self.storage();
-        // SAFETY: in a descriptor, the full attributes follow the compact ones.
-        unsafe { std::slice::from_raw_parts(storage.as_ptr_range().end.cast(), storage.len()) }
+        // SAFETY: an open table keeps its descriptor.
+        unsafe { version::attributes(self.0.rd_att) }
     }
 
     /// Where this partition keeps a column of `root`.
@@ -85,20 +85,22 @@ impl Table {
     pub unsafe fn form_row(self, values: &[Datum], nulls: &[bool]) -> Datum {
         // SAFETY: passed on to the caller.
         unsafe {
-            let tuple = pg_sys::heap_form_tuple(self.0.rd_att, values.as_ptr(), nulls.as_ptr());
+            let tuple = pg_sys::heap_form_tuple(self.0.rd_att, values.as_ptr().cast_mut(), nulls.as_ptr().cast_mut());
             pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data)
         }
     }
 
     /// Adds to the table's cumulative statistics.
-    pub(super) fn count(self, add: impl FnOnce(&mut pg_sys::PgStat_TableCounts)) {
+    pub(super) fn count(self, add: impl FnOnce(&mut TableCounts)) {
+        let mut counts = TableCounts::default();
+        add(&mut counts);
         // SAFETY: an open table, whose pending counters exist once it is associated with them.
         unsafe {
             if self.0.pgstat_info.is_null() && self.0.pgstat_enabled {
                 pg_sys::pgstat_assoc_relation(self.0.raw());
             }
             if let Some(status) = (*self.0.raw::<RelationData>()).pgstat_info.as_mut() {
-                add(&mut status.counts);
+                counts.add_to(status);
             }
         }
     }

@@ -6,13 +6,14 @@
 
 use std::hint::select_unpredictable;
 
-use pgrx::pg_sys::{self, CompactAttribute, HeapTupleHeaderData};
+use pgrx::pg_sys::{self, HeapTupleHeaderData};
 
 use super::numeric::NumericReader;
 use super::prefetch::Upcoming;
 use super::table::Table;
 use crate::batch::kernels::vectorized;
 use crate::batch::{Layout, Scale, Values, Vector, decimal};
+use crate::postgres::version::{self, Storage};
 
 const BITMAP_START: usize = std::mem::offset_of!(HeapTupleHeaderData, t_bits);
 const MASK_COLUMNS: usize = 64;
@@ -305,7 +306,7 @@ impl Tuples {
     }
 
     /// Moves the cursors to a column.
-    unsafe fn seek(&mut self, storage: &[CompactAttribute], target: usize) {
+    unsafe fn seek(&mut self, storage: &[Storage], target: usize) {
         // SAFETY: the caller has the pages pinned, and each step is over the column that the cursors are at.
         unsafe {
             if target < self.column {
@@ -341,8 +342,8 @@ impl Tuples {
     }
 
     /// Steps over the first of these columns, and perhaps over more of the same width.
-    fn step_fixed(&mut self, columns: &[CompactAttribute]) {
-        let (length, alignment) = (columns[0].attlen as usize, usize::from(columns[0].attalignby));
+    fn step_fixed(&mut self, columns: &[Storage]) {
+        let (length, alignment) = (columns[0].attlen as usize, version::alignment(&columns[0]));
         let first = self.column % MASK_COLUMNS;
         if self.common >> first & 1 == 1 && alignment <= self.alignment {
             self.offset = align(self.offset, alignment) + length;
@@ -379,15 +380,16 @@ impl Tuples {
     }
 
     /// How many of these columns, from the first, are stored alike and have their bits in `Tuple::stored`.
-    fn alike(&self, columns: &[CompactAttribute]) -> usize {
-        let same =
-            |other: &&CompactAttribute| (other.attlen, other.attalignby) == (columns[0].attlen, columns[0].attalignby);
+    fn alike(&self, columns: &[Storage]) -> usize {
+        let same = |other: &&Storage| {
+            (other.attlen, version::alignment(other)) == (columns[0].attlen, version::alignment(&columns[0]))
+        };
         columns.iter().take(MASK_COLUMNS - self.column % MASK_COLUMNS).take_while(same).count()
     }
 
     /// Steps over the leading varlenas of these columns. NULLs take no room, so only their number matters.
-    unsafe fn step_varlenas(&mut self, columns: &[CompactAttribute]) {
-        let (count, offset, alignment) = (self.alike(columns), self.offset, usize::from(columns[0].attalignby));
+    unsafe fn step_varlenas(&mut self, columns: &[Storage]) {
+        let (count, offset, alignment) = (self.alike(columns), self.offset, version::alignment(&columns[0]));
         let mask = low_bits(count) << (self.column % MASK_COLUMNS);
         let (upcoming, (groups, rest)) = (&mut self.upcoming, self.tuples.as_chunks_mut());
         // SAFETY: the caller has the cursors at the first column.
@@ -417,11 +419,10 @@ impl Tuples {
     #[inline(always)]
     unsafe fn variable(
         &mut self,
-        storage: &CompactAttribute,
+        storage: &Storage,
         read: impl Fn(usize, usize, bool) -> (i64, bool) + Copy,
     ) -> (Vec<i64>, bool) {
-        let (bit, offset, alignment) =
-            (1 << (self.column % MASK_COLUMNS), self.offset, usize::from(storage.attalignby));
+        let (bit, offset, alignment) = (1 << (self.column % MASK_COLUMNS), self.offset, version::alignment(storage));
         let upcoming = &mut self.upcoming;
         let (tuples, always_stored, is_varlena) =
             (&mut self.tuples[..], self.common & bit != 0, storage.attlen == VARLENA);
@@ -442,9 +443,8 @@ impl Tuples {
 
     /// Reads the fixed-width column that the cursors are at, and leaves them there.
     #[inline(always)]
-    fn fixed(&mut self, storage: &CompactAttribute, read: impl Fn(usize) -> i64) -> Vec<i64> {
-        let (bit, offset, alignment) =
-            (1 << (self.column % MASK_COLUMNS), self.offset, usize::from(storage.attalignby));
+    fn fixed(&mut self, storage: &Storage, read: impl Fn(usize) -> i64) -> Vec<i64> {
+        let (bit, offset, alignment) = (1 << (self.column % MASK_COLUMNS), self.offset, version::alignment(storage));
         if self.common & bit != 0 && alignment <= self.alignment {
             let offset = align(offset, alignment);
             return self.upcoming.map(&mut self.tuples, move |tuple| read(tuple.cursor + offset));

@@ -3,11 +3,12 @@
 use std::cmp::Ordering;
 use std::slice;
 
-use pgrx::pg_sys::{Datum, PartitionBoundInfoData, PartitionRangeDatumKind, PartitionStrategy};
+use pgrx::pg_sys::{Datum, PartitionBoundInfoData, PartitionRangeDatumKind};
 use smallvec::SmallVec;
 
 use super::support::{Relation, Support};
 use super::tree::Level;
+use crate::postgres::version::PartitionStrategy;
 
 /// Something that holds for one key of every wanted row.
 #[derive(Clone, Copy)]

@@ -10,11 +10,10 @@ mod support;
 mod time;
 mod tree;
 
-use pgrx::pg_sys::PartitionStrategy;
-
 pub use self::prune::{LeafSet, Pruner, Value};
 pub use self::tree::PartitionTree;
 use super::node::Ptr;
+use crate::postgres::version::PartitionStrategy;
 
 /// How well a condition prunes.
 #[derive(Clone, Copy, Debug)]

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use pgrx::pg_sys::{self, AttrMap, Oid, PartitionBoundInfoData, PartitionStrategy, Relation};
+use pgrx::pg_sys::{self, AttrMap, Oid, PartitionBoundInfoData, Relation};
 
 use super::catalog::{TableKey, key_of};
 use crate::postgres::node::{Ptr, nodes};
+use crate::postgres::version::{self, PartitionStrategy};
 
 /// It holds no relation open. The bounds live in the memory context that was current when it was made.
 pub struct PartitionTree {
@@ -141,7 +142,7 @@ impl PartitionTree {
             let count = descriptor.nparts as usize;
             self.detach_pending |= descriptor.detached_exist;
 
-            let to_root = pg_sys::build_attrmap_by_name_if_req((*root).rd_att, (*table).rd_att, false);
+            let to_root = version::column_map((*root).rd_att, (*table).rd_att);
             let keys = self.add_keys(key, to_root);
             let bounds = if count == 0 {
                 None

@@ -7,9 +7,10 @@ use pgrx::pg_sys::{self, NodeTag, Oid, PlannedStmt, Query, RTEKind, RangeTblEntr
 pub use self::single_table::{PathCost, SingleTable, Wishes};
 use super::expr::{bitmap, exec_param, made, text};
 use super::node::{Ptr, list_of};
+use super::version::Permission;
 
 /// Plans of ours depend on this made-up catalog row. The plan cache ignores it and keeps it, so it marks them.
-const MARK: (i32, u32) = (pg_sys::SysCacheIdentifier::EXTENSIONOID as i32, 0xCA5C_ADE5);
+const MARK: (i32, u32) = (pg_sys::SysCacheIdentifier::AGGFNOID as i32, 0xCA5C_ADE5);
 
 pub fn is_ours(statement: Ptr<PlannedStmt>) -> bool {
     statement.dependencies().any(|item| (item.cacheId, item.hashValue) == MARK)
@@ -99,7 +100,7 @@ impl Planning {
 
     /// Adds an entry to the plan's range table, stripped of what the executor does not read. The executor checks
     /// `permission` whether or not the plan scans the entry.
-    pub fn add_entry(mut self, entry: Ptr<RangeTblEntry>, permission: Option<Ptr<pg_sys::RTEPermissionInfo>>) -> u32 {
+    pub fn add_entry(self, entry: Ptr<RangeTblEntry>, permission: Option<Ptr<Permission>>) -> u32 {
         let mut flat = Ptr::<RangeTblEntry>::make();
         (flat.alias, flat.eref, flat.rtekind, flat.inFromCl) = (entry.alias, entry.eref, entry.rtekind, entry.inFromCl);
         (flat.relid, flat.inh, flat.relkind, flat.rellockmode) =
@@ -107,7 +108,7 @@ impl Planning {
         (flat.funcordinality, flat.ctename, flat.self_reference, flat.enrname) =
             (entry.funcordinality, entry.ctename, entry.self_reference, entry.enrname);
         if let Some(permission) = permission {
-            flat.perminfoindex = append!(self.global.finalrteperminfos, lappend, permission.raw()) as u32;
+            permission.require_for(flat, self.global);
         }
         self.push_entry(flat)
     }
@@ -131,8 +132,7 @@ impl Planning {
         let index = append!(self.global.finalrtable, lappend, entry.raw());
         if entry.relid != Oid::INVALID && entry.rtekind != RTEKind::RTE_NAMEDTUPLESTORE {
             append!(self.global.relationOids, lappend_oid, entry.relid);
-            // SAFETY: the set is null or came from `bms_add_member`.
-            self.global.allRelids = unsafe { pg_sys::bms_add_member(self.global.allRelids, index) };
+            self.global.add_relation(index);
         }
         index as u32
     }
@@ -186,13 +186,10 @@ impl Planning {
             (global.transientPlan, global.dependsOnRole, global.parallelModeNeeded);
         (out.planTree, out.subplans, out.rewindPlanIDs, out.jitFlags) =
             (plan.raw(), global.subplans, global.rewindPlanIDs, jit_flags);
-        (out.rtable, out.permInfos, out.partPruneInfos) =
-            (global.finalrtable, global.finalrteperminfos, global.partPruneInfos);
+        global.hand_over_range_table(out);
         (out.resultRelations, out.appendRelations) = (global.resultRelations, global.appendRelations);
         (out.relationOids, out.invalItems, out.paramExecTypes) =
             (global.relationOids, global.invalItems, global.paramExecTypes);
-        // SAFETY: both are null or valid sets.
-        out.unprunableRelids = unsafe { pg_sys::bms_difference(global.allRelids, global.prunableRelids) };
         out
     }
 
@@ -236,10 +233,10 @@ pub fn alias(name: &[u8], columns: usize) -> Ptr<pg_sys::Alias> {
 }
 
 /// PostgreSQL checks a view's privileges before it plans, so that no statistics are read on a stranger's behalf.
-pub fn require_view_access(permission: Ptr<pg_sys::RTEPermissionInfo>) {
-    // SAFETY: a valid node; the error does not return.
+pub fn require_view_access(permission: Ptr<Permission>) {
+    // SAFETY: takes plain values; the error does not return.
     unsafe {
-        if !pg_sys::ExecCheckOneRelPerms(permission.raw()) {
+        if !permission.is_granted() {
             let name = pg_sys::get_rel_name(permission.relid);
             pg_sys::aclcheck_error(pg_sys::AclResult::ACLCHECK_NO_PRIV, pg_sys::ObjectType::OBJECT_VIEW, name);
         }

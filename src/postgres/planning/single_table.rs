@@ -4,9 +4,10 @@ use pgrx::pg_sys::{self, Oid, Path, PlannerGlobal, PlannerInfo, Query, RangeTblE
 
 use super::new_root;
 use crate::optimizer::ir::SortKey;
-use crate::postgres::expr::{junction, made, target_list};
+use crate::postgres::expr::{junction, target_list};
 use crate::postgres::node::{Ptr, list_of, nodes};
 use crate::postgres::relation::Class;
+use crate::postgres::version::Permission;
 use crate::postgres::{list, lookup};
 
 /// A query on one table, whose `Var`s are of range table entry 1.
@@ -14,26 +15,21 @@ pub struct SingleTable(Ptr<Query>);
 
 impl SingleTable {
     /// The table, or `leaf` of it, on behalf of the user in `permission`.
-    pub fn new(
-        entry: Ptr<RangeTblEntry>,
-        permission: Option<Ptr<pg_sys::RTEPermissionInfo>>,
-        leaf: Option<Oid>,
-    ) -> Self {
+    pub fn new(entry: Ptr<RangeTblEntry>, permission: Option<Ptr<Permission>>, leaf: Option<Oid>) -> Self {
         let mut entry = entry.shallow_copy();
-        (entry.securityQuals, entry.lateral, entry.perminfoindex) = (std::ptr::null_mut(), false, 1);
+        (entry.securityQuals, entry.lateral) = (std::ptr::null_mut(), false);
         // Statistics that include heirs are kept apart, and only a parent has them.
         entry.inh &= Class::of(entry.relid).is_some_and(|class| class.has_children);
         if let Some(leaf) = leaf {
             (entry.relid, entry.relkind, entry.inh) = (leaf, pg_sys::RELKIND_RELATION as _, false);
         }
-        let mut own = permission.map_or_else(Ptr::make, Ptr::shallow_copy);
-        (own.relid, own.inh) = (entry.relid, entry.inh);
         let (mut reference, mut from) = (Ptr::<pg_sys::RangeTblRef>::make(), Ptr::<pg_sys::FromExpr>::make());
         reference.rtindex = 1;
         from.fromlist = list_of([reference]);
         let mut query = Ptr::<Query>::make();
         (query.commandType, query.canSetTag) = (pg_sys::CmdType::CMD_SELECT, true);
-        (query.rtable, query.rteperminfos, query.jointree) = (list_of([entry]), list_of([own]), from.raw());
+        query.jointree = from.raw();
+        query.set_only_entry(entry, permission);
         SingleTable(query)
     }
 
@@ -49,25 +45,10 @@ impl SingleTable {
             if self.0.entry(1).inh {
                 relation.tuples = rows;
             }
-            let wrap = |condition: Ptr| {
-                let none = std::ptr::null_mut();
-                made(pg_sys::make_restrictinfo(
-                    root.raw(),
-                    condition.raw(),
-                    true,
-                    false,
-                    false,
-                    false,
-                    0,
-                    none,
-                    none,
-                    none,
-                ))
-            };
             let share = |list: Vec<Ptr>| {
                 pg_sys::clauselist_selectivity(
                     root.raw(),
-                    list_of(list.into_iter().map(wrap)),
+                    list_of(list.into_iter().map(|condition| root.restriction(condition))),
                     0,
                     pg_sys::JoinType::JOIN_INNER,
                     std::ptr::null_mut(),
@@ -96,7 +77,8 @@ impl SingleTable {
             let mut clause = Ptr::<pg_sys::SortGroupClause>::make();
             (clause.tleSortGroupRef, clause.eqop, clause.sortop) =
                 (target.ressortgroupref, equality, key.operator.into());
-            (clause.reverse_sort, clause.nulls_first) = (descends, key.nulls_first);
+            clause.nulls_first = key.nulls_first;
+            clause.set_descending(descends);
             clause
         }));
         self.0
@@ -125,12 +107,9 @@ pub struct PathCost {
 
 impl Wishes {
     pub fn cost(&self, query: Ptr<Query>) -> Option<PathCost> {
-        self.best_path(Ptr::make(), query, |_, path| PathCost {
-            startup: path.startup_cost,
-            total: path.total_cost,
-            rows: path.rows,
-            disabled: path.disabled_nodes as u32,
-            uses_index: !is_sequential(path),
+        self.best_path(Ptr::make(), query, |_, path| {
+            let (startup, total, disabled) = path.costs();
+            PathCost { startup, total, rows: path.rows, disabled, uses_index: !is_sequential(path) }
         })
     }
 
@@ -153,14 +132,7 @@ impl Wishes {
         let share = self.share.unwrap_or(0.0);
         // SAFETY: a valid query that nobody else reads, as the planner changes it.
         let (root, path) = unsafe {
-            let root = pg_sys::subquery_planner(
-                global.raw(),
-                query.raw(),
-                parent.map_or(std::ptr::null_mut(), Ptr::raw),
-                false,
-                share,
-                std::ptr::null_mut(),
-            );
+            let root = global.plan_subquery(query, parent.map_or(std::ptr::null_mut(), Ptr::raw), share);
             let result = pg_sys::fetch_upper_rel(root, pg_sys::UpperRelationKind::UPPERREL_FINAL, std::ptr::null_mut());
             let path = if self.divided {
                 nodes((*result).partial_pathlist).next()
