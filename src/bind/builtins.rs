@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{self, Aggref, Oid};
 
 use super::Database;
-use super::templates::hole;
+use super::templates::{hole, is_strict};
 use crate::optimizer::ir::{Columns, Definition, Expr, Type};
 use crate::optimizer::{Builtin, Split};
 use crate::postgres::node::{Ptr, list_of};
@@ -123,7 +123,9 @@ impl Database {
             }
             _ => return None,
         };
-        Some(Split { partial, combining, result })
+        let input = original.inputs().next().and_then(|input| input.value());
+        let ignores_null_rows = input.is_some_and(|input| input.has_columns() && is_strict(input));
+        Some(Split { partial, combining, result, ignores_null_rows })
     }
 
     fn define(&self, value: Expr, definitions: &mut Vec<Definition>, columns: &mut Columns) -> Expr {

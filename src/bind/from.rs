@@ -27,9 +27,7 @@ impl Binder<'_> {
                     None => rel,
                 });
             }
-            let (joined, conditions) = (joined.unwrap_or_default(), self.conditions(list.condition())?);
-            check_volatile_conditions(&joined, &conditions)?;
-            return Ok(joined.filter(conditions));
+            return Ok(joined.unwrap_or_default().filter(self.conditions(list.condition())?));
         }
         let Some(join) = item.cast::<pg_sys::JoinExpr>() else {
             return self.entry(item.cast::<pg_sys::RangeTblRef>().expect("the only other kind of item").rtindex);
@@ -43,9 +41,6 @@ impl Binder<'_> {
             JoinType::JOIN_FULL => left.join(JoinKind::Full, right, on),
             _ => left.join(JoinKind::Inner, right, on),
         };
-        if let Op::Join(_, on) = &joined.op {
-            check_volatile_conditions(&joined, on)?;
-        }
         let entry = self.level().query.entry(join.rtindex);
         let columns = self.level().references.columns(join.rtindex);
         let values = columns
@@ -195,22 +190,5 @@ impl Binder<'_> {
         sources.push(BoundSource { entry, range_index: planning.add_entry(entry, None) });
         let is_private = entry.rtekind == RTEKind::RTE_NAMEDTUPLESTORE;
         Ok(Rel::leaf(Op::Source(Source { handle: sources.len() - 1, call, columns, rows, is_private })))
-    }
-}
-
-/// PostgreSQL tests a volatile condition on one side of a join before it joins, and so for other rows than the
-/// optimizer would, which never moves one.
-fn check_volatile_conditions(rel: &Rel, conditions: &[Expr]) -> Bound<()> {
-    match &rel.op {
-        Op::Filter(_) | Op::Project(_) => check_volatile_conditions(&rel.inputs[0], conditions),
-        Op::Join(..) => {
-            let is_one_sided =
-                |condition: &Expr| rel.inputs.iter().filter(|side| condition.mentions(&side.columns())).count() == 1;
-            match conditions.iter().any(|condition| condition.is_volatile() && is_one_sided(condition)) {
-                true => Err(Unsupported::VolatileSideCondition),
-                false => Ok(()),
-            }
-        }
-        _ => Ok(()),
     }
 }

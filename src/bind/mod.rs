@@ -34,8 +34,6 @@ pub enum Unsupported {
     WritingCte,
     #[error("a volatile WITH query refers to an outer query")]
     VolatileCorrelatedCte,
-    #[error("a volatile condition is on one side of a join")]
-    VolatileSideCondition,
     #[error("the arguments of TABLESAMPLE hold a column or a subquery")]
     VaryingSample,
     #[error("a recursive query reads its previous round more than once")]

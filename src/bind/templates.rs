@@ -214,7 +214,7 @@ fn flattened(parts: Vec<Ptr>, kind: BoolExprType::Type) -> Vec<Ptr> {
     parts.into_iter().flat_map(spread).collect()
 }
 
-fn is_strict(node: Ptr) -> bool {
+pub fn is_strict(node: Ptr) -> bool {
     // NULL = ANY of an empty array is false.
     let may_be_empty = |part: Ptr| {
         let array = part.cast::<pg_sys::ScalarArrayOpExpr>().and_then(|test| test.operands().nth(1));

@@ -179,7 +179,10 @@ impl Emitter<'_> {
         want.quals.splice(0..0, cheapest_first(exprs(above)));
         let needed = want.columns().union(&ColSet::of(exprs(on)));
         let passed = plan.inputs[1].outer.clone().within(&plan.inputs[0].columns);
-        let outer = self.input(&plan.inputs[0], &needed.clone().union(&passed), Bound::All);
+        // Each outer row of a left join gives a row, so a sort below need only keep the first few.
+        let keeps_bound = kind == JoinKind::Left && want.quals.is_empty() && matches!(want.bound, Bound::Rows(_));
+        let bound = if keeps_bound { want.bound } else { Bound::All };
+        let outer = self.input(&plan.inputs[0], &needed.clone().union(&passed), bound);
         let new_param = |column: ColId| {
             (column, self.database.planning.add_param(Some(self.statement.columns[column].ty.oid.into())))
         };

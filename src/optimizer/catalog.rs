@@ -90,6 +90,8 @@ pub struct Split {
     /// Aggregates over the parts.
     pub combining: Vec<Definition>,
     pub result: Expr,
+    /// It takes nothing from a row in which all its arguments are NULL.
+    pub ignores_null_rows: bool,
 }
 
 /// A table with conditions on it. Columns other than `own` are parameters.

@@ -5,6 +5,7 @@
 
 mod catalog;
 mod estimate;
+mod halves;
 pub mod ir;
 mod memo;
 pub mod physical;
@@ -40,11 +41,12 @@ pub enum Failure {
 
 type Pass = fn(&mut Statement, Context);
 
-const PASSES: [(&str, Pass); 6] = [
+const PASSES: [(&str, Pass); 7] = [
     ("unnest", rules::unnest),
     ("simplify", rules::simplify),
     ("prune", rules::prune),
     ("share CTEs", rules::share_ctes),
+    ("aggregate branches", rules::aggregate_branches),
     ("drop repeats", rules::drop_repeats),
     ("fuse scans", rules::fuse_scans),
 ];

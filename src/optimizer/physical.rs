@@ -22,8 +22,12 @@ impl Solution {
             let reads = matches!(&plan.op, Physical::Plain(op) if matches!(**op, Op::ReadCte(id, _) if id == cte));
             (plan.batched || !reads) && plan.inputs.iter().all(|input| agrees(input, cte))
         }
+        self.plans().all(|plan| agrees(plan, cte))
+    }
+
+    pub fn plans(&self) -> impl Iterator<Item = &Rc<Plan>> {
         let subqueries = self.subqueries.iter().flatten().map(|subquery| &subquery.plan);
-        subqueries.chain(self.ctes.iter().flatten()).chain([&self.main]).all(|plan| agrees(plan, cte))
+        subqueries.chain(self.ctes.iter().flatten()).chain([&self.main])
     }
 }
 

@@ -6,7 +6,7 @@ use super::fallback::Fallback;
 use crate::bind::Unsupported;
 use crate::postgres::hooks::Request;
 use crate::postgres::node::Ptr;
-use crate::postgres::partition::PartitionTree;
+use crate::postgres::partition::top_key_columns;
 use crate::postgres::relation::{Class, with_relation};
 
 /// A plan of PostgreSQL's that costs less runs for a few milliseconds at most.
@@ -177,7 +177,7 @@ fn is_partitioned(entry: Ptr<RangeTblEntry>) -> bool {
 struct Access {
     /// One fixes the first column of an index.
     is_indexed: bool,
-    /// The table is not partitioned, or one fixes its key.
+    /// The table is not partitioned, or they fix its top key.
     has_one_leaf: bool,
 }
 
@@ -195,7 +195,7 @@ impl Access {
         with_relation(entry.relid, |relation| Access {
             is_indexed: relation.leading_columns().iter().any(|column| fixed.contains(column)),
             has_one_leaf: !is_partitioned(entry)
-                || PartitionTree::open(entry.relid).key_columns().iter().all(|column| fixed.contains(column)),
+                || top_key_columns(entry.relid).iter().all(|column| fixed.contains(column)),
         })
     }
 

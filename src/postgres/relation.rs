@@ -88,7 +88,7 @@ pub struct IndexFacts {
 }
 
 impl<'a> Relation<'a> {
-    fn raw(self) -> pg_sys::Relation {
+    pub(super) fn raw(self) -> pg_sys::Relation {
         std::ptr::from_ref(self.0).cast_mut()
     }
 

@@ -10,5 +10,3 @@ with recursive n (i) as (select 1 union (with m as (table n) select a.i + b.i fr
 select (with r as (select b.id + random() as r) select x.r = y.r from r x, r y) from branch b;
 --! fallback TABLESAMPLE
 select id, (select count(*) from member tablesample bernoulli (b.id * 10) repeatable (1)) from branch b;
---! fallback one side of a join
-select count(*) from member m join branch b on b.id = m.branch_id where b.id + random() < 3;

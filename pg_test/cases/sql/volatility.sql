@@ -40,3 +40,16 @@ select ticks('with t as (select tick() from book) select * from t limit 2');
 select ticks('select * from (values (tick()), (tick())) v, branch');
 select ticks('select tick() from branch union all select tick() from branch limit 10');
 select ticks('select * from loan l join book k on k.id = l.book_id where k.id + 0 * tick() = 5');
+
+-- A condition on one side of a join is tested before the join. No index leads to the rows of `member` here.
+select ticks('select * from member m join loan l on l.days = m.age where m.id + 0 * tick() < 30');
+select ticks('select * from loan l join member m on l.days = m.age and m.id + 0 * tick() < 30');
+select ticks('select * from member m left join loan l on l.days = m.age where m.id + 0 * tick() < 30');
+select ticks('select * from loan l left join member m on l.days = m.age and m.id + 0 * tick() < 30');
+select ticks('select * from member m join loan l on l.days = m.age join book k on k.id = l.book_id where m.id > 0 * tick()');
+select ticks('select * from member m where m.id > 0 * tick() and exists (select from loan l where l.days = m.age)');
+-- It sees the NULLs of an outer join.
+select ticks('select * from member m left join loan l on l.days = m.age where coalesce(l.id, 0) >= 0 * tick()');
+select count(*) from member m left join loan l on l.days = m.age where l.id + 0 * tick() is null;
+select count(*), count(l.id) from member m left join loan l on l.days = m.age and m.id + 0 * tick() < 30;
+select count(*) from member m full join loan l on l.days = m.age where coalesce(m.id, 0) + 0 * tick() < 30;

@@ -27,7 +27,7 @@ pub struct Statement {
     pub main: Tree,
     /// Each comes after the subqueries that it uses.
     pub subqueries: Vec<Subquery>,
-    /// Each comes after the CTEs that it reads.
+    /// Each that the user wrote comes after those that it reads.
     pub ctes: Vec<Cte>,
 }
 
@@ -51,6 +51,7 @@ pub struct Subquery {
 }
 
 /// A WITH query that refers to nothing outside itself, and may be computed once for all its readers.
+#[derive(Clone, Default)]
 pub struct Cte {
     pub name: Rc<[u8]>,
     pub tree: Tree,
@@ -62,6 +63,14 @@ impl Statement {
     pub fn trees(&self) -> impl Iterator<Item = &Tree> {
         let subqueries = self.subqueries.iter().map(|subquery| &subquery.tree);
         subqueries.chain(self.ctes.iter().map(|cte| &cte.tree)).chain([&self.main])
+    }
+
+    /// In the order of `trees`.
+    pub fn tree_mut(&mut self, position: usize) -> &mut Tree {
+        match position.checked_sub(self.subqueries.len()) {
+            None => &mut self.subqueries[position].tree,
+            Some(cte) => self.ctes.get_mut(cte).map_or(&mut self.main, |cte| &mut cte.tree),
+        }
     }
 
     /// Replaces each tree's relation with what `rule` makes of it and the tree's output.

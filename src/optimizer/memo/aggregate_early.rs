@@ -1,4 +1,4 @@
-//! An alternative for an aggregate over joins: aggregate before joining the tables that only supply wide keys.
+//! Alternatives for an aggregate over joins: aggregate before joining the tables that its calls do not read.
 //!
 //! The first step groups by the join columns, so each of its rows joins exactly as the rows that it stands for would
 //! have. The second step combines what the joins return.
@@ -8,10 +8,12 @@ use std::rc::Rc;
 use hashbrown::HashMap;
 use smallvec::smallvec;
 
+use super::enumerate::Set;
 use super::join_graph::JoinGraph;
 use super::{GroupId, Join, Memo};
 use crate::optimizer::estimate::{Estimate, clamp_rows};
-use crate::optimizer::ir::{Aggregate, ColId, ColSet, Columns, Definition, Expr, GroupKey, Op, Rel, Statement};
+use crate::optimizer::halves::{Halves, exact_key, may_start_early, source};
+use crate::optimizer::ir::{Aggregate, ColId, ColSet, Definition, GroupKey, JoinKind, Op, Rel, Statement};
 use crate::optimizer::{Context, Split};
 
 /// A key this wide costs more to fetch and compare than the join column that leads to it.
@@ -27,9 +29,7 @@ pub fn split_aggregates(statement: &mut Statement, context: Context) -> Steps {
     let mut calls: Vec<Definition> = vec![];
     for tree in statement.trees() {
         tree.rel.walk(&mut |rel| match &rel.op {
-            Op::Aggregate(aggregate) if is_candidate(rel, &statement.columns) => {
-                calls.extend_from_slice(&aggregate.calls)
-            }
+            Op::Aggregate(aggregate) if is_candidate(rel) => calls.extend_from_slice(&aggregate.calls),
             _ => {}
         });
     }
@@ -39,96 +39,70 @@ pub fn split_aggregates(statement: &mut Statement, context: Context) -> Steps {
     calls.into_iter().filter_map(split).collect()
 }
 
-pub fn is_candidate(rel: &Rel, columns: &Columns) -> bool {
-    let has_wide_key = rel.op.key_columns().iter().any(|column| columns[*column].width >= WIDE_KEY);
-    // The first step also meets rows that the later joins drop.
-    has_wide_key && matches!(below_projections(&rel.inputs[0]).0.op, Op::Join(..)) && {
-        std::iter::successors(Some(rel), |rel| rel.inputs.first().filter(|input| matches!(input.op, Op::Project(_))))
-            .all(|rel| rel.op.facts().may_run_ahead())
-    }
-}
-
-/// What lies below the projections at the top of `rel`, and their definitions from the lowest up.
-fn below_projections(rel: &Rel) -> (&Rel, Vec<&Vec<Definition>>) {
-    let Op::Project(definitions) = &rel.op else { return (rel, vec![]) };
-    let (below, mut projections) = below_projections(&rel.inputs[0]);
-    projections.push(definitions);
-    (below, projections)
+pub fn is_candidate(rel: &Rel) -> bool {
+    may_start_early(rel) && matches!(source(rel).op, Op::Join(..))
 }
 
 impl Memo<'_> {
-    pub(super) fn insert_join_aggregate(&mut self, aggregate: &Aggregate, input: &Rel) -> GroupId {
-        let (joins, projections) = below_projections(input);
-        let (top, mut graph) = self.insert_joins(joins);
-        let input = projections
-            .iter()
-            .fold(top, |below, definitions| self.add_operator(Op::Project(definitions.to_vec()), smallvec![below]));
-        let group = self.add_operator(Op::Aggregate(aggregate.clone()), smallvec![input]);
-        let spell_out =
-            |expr: &Expr| projections.iter().rev().fold(expr.clone(), |expr, definitions| expr.expanded(definitions));
-        if !self[top].facts.is_volatile()
-            && let Some(alternative) = self.aggregate_in_steps(aggregate, &mut graph, spell_out)
-        {
-            self.absorb(group, alternative);
+    pub(super) fn insert_join_aggregate(&mut self, rel: &Rel) -> GroupId {
+        let (top, mut graph) = self.insert_joins(source(rel));
+        let group = self.add_above_joins(rel, top);
+        let halves = Halves::of(rel, |(column, _)| self.steps.get(column).cloned());
+        if let Some(halves) = halves.filter(|_| !self[top].facts.is_volatile()) {
+            for late in self.late_sets(&halves, &graph) {
+                let alternative = self.aggregate_before(late, &halves, &mut graph, top);
+                alternative.into_iter().for_each(|alternative| self.absorb(group, alternative));
+            }
         }
         group
     }
 
-    fn aggregate_in_steps(
-        &mut self,
-        aggregate: &Aggregate,
-        graph: &mut JoinGraph,
-        spell_out: impl Fn(&Expr) -> Expr,
-    ) -> Option<GroupId> {
-        let (mut partial, mut combining, mut results) = (vec![], vec![], vec![]);
-        for (column, call) in &aggregate.calls {
-            match call.aggregate() {
-                Some(_) => {
-                    let split = self.steps.get(column)?;
-                    partial.extend(split.partial.iter().map(|(column, call)| (*column, spell_out(call))));
-                    combining.extend_from_slice(&split.combining);
-                    results.push((*column, split.result.clone()));
-                }
-                // GROUPING() only looks at the keys.
-                None => combining.push((*column, call.clone())),
-            }
+    fn add_above_joins(&mut self, rel: &Rel, joins: GroupId) -> GroupId {
+        if matches!(rel.op, Op::Join(..)) {
+            return joins;
         }
-        let keys = Op::Aggregate(aggregate.clone()).key_columns().into_iter();
-        let mut keys: Vec<Definition> = keys.map(|column| (column, spell_out(&Expr::Column(column)))).collect();
-        let (mut kept, arguments) =
-            (ColSet::of(keys.iter().map(|(_, value)| value)), ColSet::of(partial.iter().map(|(_, call)| call)));
-        let wide: ColSet = kept.iter().filter(|column| self.columns[*column].width >= WIDE_KEY).collect();
-        let (early, joins) = graph
-            .postponing(self, |vertex| vertex.columns.intersects(&wide) && !vertex.columns.intersects(&arguments))?;
+        let input = self.add_above_joins(&rel.inputs[0], joins);
+        self.add_operator(rel.op.clone(), smallvec![input])
+    }
 
-        kept.add_all(&ColSet::of(joins.iter().flat_map(|(join, _)| &join.on).map(|term| &term.expr)));
-        let key = |column: ColId| {
-            let equality = self
-                .context
-                .catalog
-                .identity(self.columns[column].ty, false)
-                .filter(|_| self.columns[column].equal_is_identical)?;
-            self.context.catalog.group_key(column, &equality, 0).filter(|key| key.hashable)
-        };
-        let first_keys: Vec<GroupKey> = kept.within(&self[early].columns).iter().map(key).collect::<Option<_>>()?;
-        let before = self[early].estimate.clone();
-        if first_keys.is_empty() || before.groups(first_keys.iter().map(|key| key.column)) > before.rows * MOST_LEFT {
+    /// The vertices to join after the first step: those that only supply wide keys, or all that no call reads.
+    fn late_sets(&self, halves: &Halves, graph: &JoinGraph) -> Vec<Set> {
+        let wide: ColSet = halves.grouped.iter().filter(|column| self.columns[*column].width >= WIDE_KEY).collect();
+        let read = graph.vertices_of(self, &ColSet::of(halves.partial.iter().map(|(_, call)| call)));
+        let early = if read == 0 { graph.largest_free_vertex(self) } else { read };
+        let mut sets = vec![graph.vertices_of(self, &wide) & !read, graph.everything() & !early];
+        sets.dedup();
+        sets
+    }
+
+    fn aggregate_before(&mut self, late: Set, halves: &Halves, graph: &mut JoinGraph, top: GroupId) -> Option<GroupId> {
+        let (early, joins) = graph.postponing(self, late)?;
+        let mut kept = halves.grouped.clone();
+        for (join, _) in &joins {
+            // Where the first step's side is filled with NULLs, the calls miss that row.
+            let may_miss = join.kind == JoinKind::Left && halves.ignores_rows_without(&self[early].columns);
+            if join.kind == JoinKind::Full || (join.right == early && !may_miss) {
+                return None;
+            }
+            kept.add_all(&ColSet::of(join.on.iter().chain(&join.above).map(|term| &term.expr)));
+            kept.add_all(&self[join.right].outer);
+        }
+        let key = |column: ColId| exact_key(column, self.columns, self.context.catalog);
+        let keys: Vec<GroupKey> = kept.within(&self[early].columns).iter().map(key).collect::<Option<_>>()?;
+        let before = &self[early].estimate;
+        if keys.is_empty() || before.groups(keys.iter().map(|key| key.column)) > before.rows * MOST_LEFT {
             return None;
         }
-        let mut group = self.add_operator(
-            Op::Aggregate(Aggregate { keys: first_keys, calls: partial, ..Aggregate::default() }),
-            smallvec![early],
-        );
+        let first = Op::Aggregate(Aggregate { keys, calls: halves.partial.clone(), ..Aggregate::default() });
+        let mut group = self.add_operator(first, smallvec![early]);
         for (join, factor) in joins {
-            let estimate = Estimate { rows: clamp_rows(self[group].estimate.rows * factor), ..before.clone() };
-            group = self.add_join(Join { left: group, ..join }, estimate);
+            let rows = clamp_rows(self[group].estimate.rows * factor);
+            let (rows, join) = match join.right == early {
+                true => (rows.max(self[join.left].estimate.rows), Join { right: group, ..join }),
+                false => (rows, Join { left: group, ..join }),
+            };
+            group = self.add_join(join, Estimate { rows, ..self[top].estimate.clone() });
         }
-        keys.retain(|(column, value)| *value != Expr::Column(*column));
-        let second = Op::Aggregate(Aggregate { calls: combining, ..aggregate.clone() });
-        Some(
-            [Op::Project(keys), second, Op::Project(results)]
-                .into_iter()
-                .fold(group, |below, op| self.add_operator(op, smallvec![below])),
-        )
+        Some(halves.rest.iter().fold(group, |below, op| self.add_operator(op.clone(), smallvec![below])))
     }
 }

@@ -21,7 +21,10 @@ impl Memo<'_> {
         let group = self.insert(rel);
         let mut scans = 0;
         rel.walk(&mut |rel| scans += usize::from(matches!(rel.op, Op::Scan(..))));
-        if scans <= MOST_SCANS && !self[group].facts.is_volatile() {
+        // As in PostgreSQL, a table's own volatile condition does not cost it its indexes.
+        let is_table = matches!(&rel.inputs[..], [Rel { op: Op::Scan(table, _), .. }] if table.repeatable);
+        let may_repeat = !self[group].facts.is_volatile() || (is_table && matches!(rel.op, Op::Filter(_)));
+        if scans <= MOST_SCANS && may_repeat {
             let columns = seekable_columns(rel, self.columns).within(&self[group].columns);
             self.groups[group.0].seekable =
                 (!columns.is_empty()).then(|| Rc::new(Seekable { rel: rel.clone(), columns }));

@@ -119,9 +119,7 @@ impl<'a> Memo<'a> {
         match &rel.op {
             Op::Scan(table, own) => self.add_scan(table, own, vec![]),
             Op::Join(..) => self.insert_joins(rel).0,
-            Op::Aggregate(aggregate) if aggregate_early::is_candidate(rel, self.columns) => {
-                self.insert_join_aggregate(aggregate, &rel.inputs[0])
-            }
+            Op::Aggregate(_) if aggregate_early::is_candidate(rel) => self.insert_join_aggregate(rel),
             Op::Filter(conditions) => self.insert_filter(conditions, &rel.inputs[0]),
             op => {
                 let inputs = rel.inputs.iter().map(|input| self.insert(input)).collect();

@@ -1,15 +1,20 @@
 //! Rewrites of the logical tree. Each file holds one rule, headed by why it is valid.
 
+mod aggregate_branches;
 mod carry_constraints;
 mod decorrelate;
 mod drop_repeats;
 mod fuse_scans;
 mod lift_projections;
+mod place_volatile;
 mod prune;
 mod push_filters;
 mod share_ctes;
 mod unnest;
 
+use std::rc::Rc;
+
+pub use aggregate_branches::aggregate_branches;
 pub use drop_repeats::drop_repeats;
 pub use fuse_scans::fuse_scans;
 pub use prune::prune;
@@ -26,6 +31,14 @@ pub fn simplify(statement: &mut Statement, context: Context) {
     statement.rewrite(|columns, rel, _| {
         Pusher { catalog: context.catalog, columns }.push(lift_projections::lift_projections(rel), vec![])
     });
+}
+
+/// Like [`Statement::rewrite`], for a rule that appraises, and so needs the rest of the statement.
+fn rewrite_each(statement: &mut Statement, mut rule: impl FnMut(&mut Statement, Rel) -> Rel) {
+    for position in 0..statement.trees().count() {
+        let rel = std::mem::take(&mut statement.tree_mut(position).rel);
+        statement.tree_mut(position).rel = rule(statement, rel);
+    }
 }
 
 /// Which subqueries and CTEs a tree needs, directly or not.
@@ -78,6 +91,8 @@ fn drop_unused(statement: &mut Statement) {
 #[derive(Clone, Copy)]
 struct Appraisal {
     cost: f64,
+    /// With one run of each subquery and CTE that it uses.
+    with_dependencies: f64,
     rows: f64,
 }
 
@@ -90,21 +105,19 @@ fn appraise(tree: Tree, statement: &mut Statement, context: Context) -> Appraisa
         subqueries: subqueries
             .map(|(subquery, used)| if used { subquery.clone() } else { Subquery::default() })
             .collect(),
-        ctes: ctes
-            .map(|(cte, used)| Cte {
-                name: cte.name.clone(),
-                tree: if used { cte.tree.clone() } else { Tree::default() },
-                ..*cte
-            })
-            .collect(),
+        ctes: ctes.map(|(cte, used)| if used { cte.clone() } else { Cte::default() }).collect(),
         columns: std::mem::take(&mut statement.columns),
     };
     simplify(&mut trial, context);
     prune(&mut trial, context);
     let plan = search::solve(&mut trial, context);
     statement.columns = trial.columns;
-    let appraisal = |plan: &Plan| Appraisal { cost: plan.cost.setup + plan.cost.total, rows: plan.rows };
-    plan.map_or(Appraisal { cost: f64::INFINITY, rows: 1.0 }, |solution| appraisal(&solution.main))
+    let cost = |plan: &Rc<Plan>| plan.cost.setup + plan.cost.total;
+    plan.map_or(Appraisal { cost: f64::INFINITY, with_dependencies: f64::INFINITY, rows: 1.0 }, |solution| Appraisal {
+        cost: cost(&solution.main),
+        with_dependencies: solution.plans().map(cost).sum(),
+        rows: solution.main.rows,
+    })
 }
 
 /// The tree with all its columns wanted.

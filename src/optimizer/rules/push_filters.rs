@@ -1,8 +1,9 @@
 //! Pushes conditions as far down as they keep their meaning, and simplifies the joins that they pass.
 //!
-//! A volatile condition never moves. Each refusal to move another says why.
+//! A volatile condition only moves to its side of a join. Each refusal to move another says why.
 
 use super::carry_constraints::{carry, constraints};
+use super::place_volatile::place_volatile;
 use crate::optimizer::ir::{ColId, ColSet, Columns, Definition, Expr, GroupKey, JoinKind, Op, Rel, Union, Volatility};
 use crate::optimizer::{Builtin, Catalog};
 
@@ -28,7 +29,7 @@ impl Pusher<'_> {
             Op::Filter(_) => {
                 let (Op::Filter(own), [input]) = rel.into_parts() else { unreachable!() };
                 let (volatile, own): (Vec<_>, Vec<_>) = own.into_iter().partition(Expr::is_volatile);
-                merge_filter(self.push(input, [own, conditions].concat()), volatile)
+                volatile.into_iter().fold(self.push(input, [own, conditions].concat()), place_volatile)
             }
             Op::Project(definitions) => {
                 let volatile: ColSet =
@@ -141,7 +142,10 @@ impl Pusher<'_> {
         let mut kept = vec![];
         for condition in on {
             match (condition.mentions(&left_columns), condition.mentions(&right_columns)) {
-                _ if kind == JoinKind::Full || condition.is_volatile() => kept.push(condition),
+                _ if kind == JoinKind::Full => kept.push(condition),
+                (true, false) if drops_left && condition.is_volatile() => left = left.filter(vec![condition]),
+                (false, true) if condition.is_volatile() => right = right.filter(vec![condition]),
+                _ if condition.is_volatile() => kept.push(condition),
                 // Free of both sides, it decides once for the whole join.
                 (false, false) if drops_left => above.push(condition),
                 (_, false) if drops_left => to_left.push(condition),
@@ -257,15 +261,6 @@ fn is_empty(rel: &Rel) -> bool {
 
 fn empty(like: &Rel) -> Rel {
     Rel::leaf(Op::Empty(like.columns().iter().collect::<Vec<ColId>>()))
-}
-
-/// `rel` filtered, in one node with its own filter if it has one.
-fn merge_filter(mut rel: Rel, conditions: Vec<Expr>) -> Rel {
-    match &mut rel.op {
-        Op::Filter(own) => own.extend(conditions),
-        _ => return rel.filter(conditions),
-    }
-    rel
 }
 
 /// Whether `condition` is `column IS NULL` for a right column that no match can have NULL.

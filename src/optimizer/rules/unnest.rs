@@ -6,21 +6,14 @@
 
 use super::decorrelate::{Decorrelator, Freed, without_order};
 use super::lift_projections::lift_projections;
-use super::{appraise, drop_unused, whole};
+use super::{appraise, drop_unused, rewrite_each, whole};
 use crate::optimizer::ir::{
     Aggregate, ColId, ColSet, Definition, Expr, Facts, JoinKind, Op, Rel, Statement, SubqueryCall, SubqueryKind, Tree,
 };
 use crate::optimizer::{Builtin, Context};
 
 pub fn unnest(statement: &mut Statement, context: Context) {
-    let mut unnester = Unnester { statement, context, is_speculative: false };
-    for id in 0..unnester.statement.subqueries.len() {
-        unnester.rewrite(|statement| &mut statement.subqueries[id].tree);
-    }
-    for id in 0..unnester.statement.ctes.len() {
-        unnester.rewrite(|statement| &mut statement.ctes[id].tree);
-    }
-    unnester.rewrite(|statement| &mut statement.main);
+    rewrite_each(statement, |statement, rel| Unnester { statement, context, is_speculative: false }.visit(rel));
     drop_unused(statement);
 }
 
@@ -51,11 +44,6 @@ impl Attachment {
 }
 
 impl Unnester<'_> {
-    fn rewrite(&mut self, tree: impl Fn(&mut Statement) -> &mut Tree) {
-        let rel = std::mem::take(&mut tree(self.statement).rel);
-        tree(self.statement).rel = self.visit(rel);
-    }
-
     fn visit(&mut self, rel: Rel) -> Rel {
         self.context.catalog.check_interrupts();
         let mut rel = rel.map_inputs(|input| self.visit(input));

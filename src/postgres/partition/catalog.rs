@@ -6,6 +6,8 @@ use pgrx::pg_sys::{AttrNumber, FmgrInfo, List, Oid, Relation};
 
 use crate::postgres::version::PartitionStrategy;
 
+use crate::postgres::relation::with_relation;
+
 pub(super) const COMPARISON_PROCEDURE: i16 = 1;
 pub(super) const SEEDED_HASH_PROCEDURE: i16 = 2;
 
@@ -27,6 +29,15 @@ pub(super) struct TableKey {
     _by_value: *const bool,
     _alignments: *const c_char,
     pub type_collations: *const Oid,
+}
+
+/// The columns of a locked partitioned table's own key, with 0 for an expression. It reads no partition.
+pub fn top_key_columns(table: Oid) -> Vec<AttrNumber> {
+    // SAFETY: the table is open, and its key has `width` columns.
+    with_relation(table, |table| unsafe {
+        let key = key_of(table.raw());
+        std::slice::from_raw_parts(key.columns, key.width as usize).to_vec()
+    })
 }
 
 /// # Safety

@@ -10,6 +10,7 @@ mod support;
 mod time;
 mod tree;
 
+pub use self::catalog::top_key_columns;
 pub use self::prune::{LeafSet, Pruner, Value};
 pub use self::tree::PartitionTree;
 use super::node::Ptr;

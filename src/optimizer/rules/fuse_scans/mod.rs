@@ -1,0 +1,93 @@
+//! Reads the tables once for aggregates that join the same tables in the same way, and differ only in their filters,
+//! keys and calls.
+//!
+//! The one pass reads the rows that any of them wants. Aggregates with the same keys share their groups too, and each
+//! call takes only its own rows through FILTER. Valid when nothing in the pass can fail, since it also serves
+//! aggregates that a CASE might have skipped.
+
+mod family;
+mod summary;
+
+use std::rc::Rc;
+
+use self::family::{Family, Fusion};
+use self::summary::Summary;
+use super::{appraise, prune, simplify, whole};
+use crate::optimizer::Context;
+use crate::optimizer::ir::{
+    ColId, Cte, Expr, Facts, Op, Rel, Statement, Subquery, SubqueryCall, SubqueryKind, Tree, Volatility,
+};
+
+/// Fusing must save this share of the pass's cost, as some of the aggregates might never have run.
+const MARGIN: f64 = 0.3;
+/// A cheaper pass, in tuples, cannot win back the time that weighing it takes.
+const CHEAPEST_PASS: f64 = 50_000.0;
+
+pub fn fuse_scans(statement: &mut Statement, context: Context) {
+    for family in families(statement) {
+        for alike in family.by_keys(&mut statement.columns) {
+            let fusion = alike.share_groups(statement.ctes.len(), &mut statement.columns, context);
+            fusion.into_iter().for_each(|fusion| adopt_if_cheaper(fusion, statement, context));
+        }
+    }
+    for family in families(statement) {
+        let fusion = family.share_rows(statement.ctes.len(), &mut statement.columns);
+        fusion.into_iter().for_each(|fusion| adopt_if_cheaper(fusion, statement, context));
+    }
+}
+
+fn families(statement: &mut Statement) -> Vec<Family> {
+    let mut summaries = vec![];
+    statement.trees().for_each(|tree| tree.rel.walk(&mut |rel| summaries.extend(Summary::of(rel))));
+    summaries.sort_by_cached_key(Summary::tables);
+    let relatives = summaries.chunk_by(|a, b| a.tables() == b.tables()).filter(|members| members.len() > 1);
+    relatives.map(|members| Family::of(members.to_vec(), &mut statement.columns)).collect()
+}
+
+/// A reader of a CTE gets no run-time filter, so only the whole statement's cost can tell.
+fn adopt_if_cheaper(fusion: Fusion, statement: &mut Statement, context: Context) {
+    let pass = appraise(whole(&fusion.shared), statement, context).cost;
+    if pass < CHEAPEST_PASS * context.settings.cpu_tuple_cost {
+        return;
+    }
+    let cost = |statement: &mut Statement| appraise(statement.main.clone(), statement, context).with_dependencies;
+    let (before, apart) =
+        (cost(statement), (statement.main.clone(), statement.subqueries.clone(), statement.ctes.clone()));
+    adopt(fusion, statement, context);
+    if cost(statement) + MARGIN * pass >= before {
+        (statement.main, statement.subqueries, statement.ctes) = apart;
+    }
+}
+
+fn adopt(fusion: Fusion, statement: &mut Statement, context: Context) {
+    let is_one_row =
+        fusion.shared.has_at_most_one_row(&statement.columns) && matches!(fusion.shared.op, Op::Aggregate(_));
+    statement.ctes.push(Cte { name: b"fused".as_slice().into(), tree: whole(&fusion.shared), fenced: false });
+    let mut readers = fusion.readers;
+    for reader in readers.values_mut().filter(|_| is_one_row) {
+        if let Op::ReadCte(cte, columns) = &reader.op {
+            let values = columns.iter().map(|(own, shared)| (*own, read_once(statement, *cte, *shared)));
+            *reader = Rel::default().project(values.collect());
+        }
+    }
+    statement.rewrite(|_, mut rel, _| {
+        rel.walk_mut(&mut |rel| {
+            if let Some(reader) = Summary::of(rel).and_then(|summary| readers.remove(&summary.name)) {
+                *rel = reader;
+            }
+        });
+        rel
+    });
+    simplify(statement, context);
+    prune(statement, context);
+}
+
+/// A column of a CTE's only row, as a value that parallel workers can be handed.
+fn read_once(statement: &mut Statement, cte: usize, source: ColId) -> Expr {
+    let column = statement.columns.twin(source);
+    let rel = Rel::leaf(Op::ReadCte(cte, vec![(column, source)]));
+    statement.subqueries.push(Subquery { tree: Tree { rel, output: vec![column] }, ..Subquery::default() });
+    let (id, ty) = (statement.subqueries.len() - 1, statement.columns[column].ty);
+    let facts = Facts { volatility: Volatility::Stable, ..Facts::HARMLESS };
+    Expr::Subquery(Rc::new(SubqueryCall { id, kind: SubqueryKind::Scalar, ty, facts }), vec![])
+}
