@@ -8,6 +8,7 @@ mod executor;
 mod optimizer;
 mod planner;
 mod postgres;
+mod tools;
 
 use pgrx::pg_guard;
 
@@ -19,4 +20,5 @@ pub extern "C-unwind" fn _PG_init() {
     executor::register();
     postgres::error::install();
     postgres::heap::hints::install();
+    postgres::counters::install();
 }

@@ -9,6 +9,7 @@ use postgres::{Client, Config, NoTls};
 use crate::{Answer, Failure, Plan, Server};
 
 const RECOVERY_TIME: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// One way for pg_cascades to run a query.
 #[derive(Clone, Copy, Debug)]
@@ -105,6 +106,20 @@ impl Session {
         std::mem::take(&mut self.notices.lock().unwrap())
     }
 
+    pub fn process_id(&mut self) -> String {
+        self.value("select pg_backend_pid()")
+    }
+
+    /// Returns once `condition` is true, which another process must bring about.
+    #[track_caller]
+    pub fn wait_until(&mut self, condition: &str) {
+        let started = Instant::now();
+        while self.value(&format!("select {condition}")) != "t" {
+            assert!(started.elapsed() < LONGEST_WAIT, "never true: {condition}");
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
     pub fn try_plan(&mut self, query: &str) -> Result<Plan, String> {
         self.try_rows(&format!("explain (costs off) {query}")).map(Plan)
     }
@@ -189,7 +204,11 @@ pub struct Database<'a> {
 impl<'a> Database<'a> {
     /// A database with the extension, on the shared server.
     pub fn create() -> Database<'static> {
-        let mut database = Database::without_extension(Server::shared());
+        Database::on(Server::shared())
+    }
+
+    pub fn on(server: &'a Server) -> Database<'a> {
+        let mut database = Database::without_extension(server);
         database.run("create extension pg_cascades");
         database
     }
@@ -202,6 +221,11 @@ impl<'a> Database<'a> {
 
     pub fn connect(&self) -> Session {
         connect(self.server, &self.name)
+    }
+
+    /// A session in this database's copy on a standby.
+    pub fn connect_to(&self, standby: &Server) -> Session {
+        connect(standby, &self.name)
     }
 
     pub fn reconnect(&mut self) {

@@ -73,7 +73,9 @@ impl Database {
             self.planning.mark_transient();
         }
         let bound = BoundTable::new(entry, permission, self.planning.add_entry(entry, permission), partitions);
-        let table = bound.describe(self.tables.borrow().len());
+        // A shard that a cursor first contacts after a savepoint would lose the scan at a rollback to it.
+        let sharded = bound.has_shards() && self.settings.cursor_fraction.is_none();
+        let table = Table { sharded, ..bound.describe(self.tables.borrow().len()) };
         self.tables.borrow_mut().push(Rc::new(bound));
         table
     }
@@ -121,7 +123,7 @@ impl Database {
         let targets = outputs.map(|value| self.sketch(&value, scan, &attnos)).collect();
         let order: Vec<_> = terms.order.iter().map(|(_, key)| *key).enumerate().collect();
         let query = table.select(targets, self.sketches(scan.conditions, scan, &attnos), &order);
-        Wishes { share: terms.share, divided: terms.divided, parameters: vec![0] }.cost(query)
+        Wishes { share: terms.share, divided: terms.divided, parameters: vec![0], by_leaf: false }.cost(query)
     }
 }
 
@@ -258,7 +260,7 @@ impl Catalog for Database {
     }
 
     fn survey(&self, scan: &ScanRequest) -> Survey {
-        if !scan.table.scannable {
+        if !scan.table.is_surveyable() {
             let cost = self.path_cost(scan, None, &Delegation::default()).expect("there is always a serial path");
             return Survey { leaves: vec![], pages: cost.total / 2.0, rows: cost.rows };
         }
@@ -268,7 +270,7 @@ impl Catalog for Database {
 
     fn selectivities(&self, scan: &ScanRequest, survey: &Survey, lists: &[Vec<Expr>]) -> Vec<f64> {
         // The survey of any other table has counted its conditions in.
-        if !scan.table.scannable || survey.leaves.is_empty() {
+        if !scan.table.is_surveyable() || survey.leaves.is_empty() {
             return vec![1.0; lists.len()];
         }
         let table = self.table(scan.table);

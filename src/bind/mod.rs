@@ -26,7 +26,7 @@ const DEEPEST: usize = 400;
 /// What the optimizer may need of the stack for each of them.
 const STACK_PER_OPERATOR: usize = if cfg!(debug_assertions) { 12_000 } else { 3_000 };
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, strum::EnumIter, thiserror::Error)]
 pub enum Unsupported {
     #[error("the query locks rows")]
     RowLocks,

@@ -16,6 +16,8 @@ use crate::postgres::version::Permission;
 /// How many leaves are measured, and how many have their indexes or statistics read, to judge all by.
 const MEASURED_LEAVES: usize = 8;
 const SAMPLED_LEAVES: usize = 3;
+/// Assumed of a shard that has not been analyzed. It is safer to send keys to a small one than to fetch a large one.
+const UNKNOWN_SHARD: Size = Size { pages: 1000.0, rows: 100_000.0 };
 
 /// One mention of a table.
 pub struct BoundTable {
@@ -49,6 +51,9 @@ impl Partitions {
     fn measure(&self, leaf: usize) -> Size {
         *self.sizes[leaf].get_or_init(|| {
             relation::lock(self.tree.leaves()[leaf]);
+            if self.classes[leaf].is_foreign {
+                return self.classes[leaf].recorded.unwrap_or(UNKNOWN_SHARD);
+            }
             with_relation(self.tree.leaves()[leaf], |leaf| leaf.size())
         })
     }
@@ -114,6 +119,14 @@ impl BoundTable {
         }
     }
 
+    pub fn has_shards(&self) -> bool {
+        self.partitions.as_ref().is_some_and(|partitions| partitions.classes.iter().any(|leaf| leaf.is_foreign))
+    }
+
+    pub fn column_name(&self, attno: Attno) -> String {
+        relation::column_name(self.entry.relid, attno).unwrap_or_else(|| "*".into())
+    }
+
     pub fn describe(&self, handle: usize) -> Table {
         let (class, sample) = (self.class, self.entry.sample());
         let has_heirs = self.entry.inh && class.has_children && self.partitions.is_none();
@@ -132,7 +145,11 @@ impl BoundTable {
         table.repeatable = sample.is_none();
         table.partitioning = self.partitions.as_ref().map(|partitions| Partitioning {
             key_columns: partitions.tree.key_columns(),
-            ordering: partitions.tree.ordering().map(|(column, less, greater)| (column, less.into(), greater.into())),
+            ordering: partitions
+                .tree
+                .ordering()
+                .filter(|_| all_heaps)
+                .map(|(column, less, greater)| (column, less.into(), greater.into())),
         });
         with_relation(self.entry.relid, |relation| {
             let indexes = relation.indexes();
@@ -181,7 +198,7 @@ impl BoundTable {
         })
     }
 
-    /// For a table that our own scan can read. `conditions` are on range table entry 1.
+    /// For a table that one of our own scans can read. `conditions` are on range table entry 1.
     pub fn survey(&self, conditions: &[Ptr]) -> Survey {
         let (leaves, size) = match &self.partitions {
             Some(partitions) => {

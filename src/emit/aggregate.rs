@@ -14,6 +14,9 @@ use crate::postgres::{expr, list};
 impl Emitter<'_> {
     pub(super) fn aggregate(&mut self, plan: &Plan, op: &Op, grouping: Grouping, phase: Phase, want: Want) -> Node {
         let Op::Aggregate(aggregate) = op else { unreachable!("by the search") };
+        if let Some(node) = self.aggregate_on_shards(plan, aggregate, &want) {
+            return node;
+        }
         let wanted = want.columns();
         // A node computes only the calls that it returns or tests, and a volatile one must run even if unread.
         let is_skipped = |(column, call): &&(ColId, Expr)| call.is_volatile() && !wanted.contains(*column);

@@ -7,9 +7,10 @@ use pgrx::pg_sys::{self, JoinType};
 
 use super::frame::{Frame, Input};
 use super::{Bound, Emitter, Node, Want, cheapest_first};
-use crate::executor::spec::{self, HashJoinSpec, JoinKey, JoinMode, SelectorSpec, Spec};
+use crate::executor::spec::{self, HashJoinSpec, JoinKey, JoinMode, ListedKey, SelectorSpec, Spec};
 use crate::optimizer::ir::{ColId, ColSet, Expr, JoinKind, SortKey};
 use crate::optimizer::physical::{Channel, Engine, HashJoin, Physical, Plan, SelectorTarget, Term, Terms};
+use crate::optimizer::shards::SentKey;
 use crate::postgres::node::{Ptr, list_of};
 use crate::postgres::{expr, list, lookup, version};
 
@@ -18,6 +19,8 @@ pub struct Publication {
     pub slot: i32,
     /// What is published changes with these, so its scan and whatever caches that scan's rows must depend on them.
     pub params: BTreeSet<i32>,
+    /// The keys whose values it lists for a `ShardScan`.
+    pub keys: Vec<SentKey>,
 }
 
 fn exprs<'t>(terms: impl IntoIterator<Item = &'t Rc<Term>>) -> impl Iterator<Item = &'t Expr> {
@@ -62,9 +65,9 @@ impl Emitter<'_> {
         )
     }
 
-    fn publish(&mut self, channel: Channel, params: &BTreeSet<i32>) -> i32 {
+    fn publish(&mut self, channel: Channel, params: &BTreeSet<i32>, keys: &[SentKey]) -> i32 {
         let slot = self.database.planning.add_param(None);
-        self.channels.insert(channel, Publication { slot, params: params.clone() });
+        self.channels.insert(channel, Publication { slot, params: params.clone(), keys: keys.to_vec() });
         slot
     }
 
@@ -75,7 +78,7 @@ impl Emitter<'_> {
         // The build side first, so that the scans on the probe side find its channels.
         let build = self.input(&plan.inputs[1], &needed, Bound::All);
         let slots: Vec<(usize, i32)> =
-            join.filters.iter().map(|(key, channel)| (*key, self.publish(*channel, &build.node.params))).collect();
+            join.filters.iter().map(|(key, channel)| (*key, self.publish(*channel, &build.node.params, &[]))).collect();
         let probe = self.input(&plan.inputs[0], &needed, Bound::All);
         if join.engine == Engine::Rows {
             return self.row_hash_join(plan, join, [probe, build], &residual, &want);
@@ -147,16 +150,15 @@ impl Emitter<'_> {
                 .filter(|condition| condition.only_mentions(&own) && !condition.has_subquery());
             let start = custom_exprs.len();
             custom_exprs.extend(self.translate_all(&mut frame, target.conditions.iter().chain(constants)));
-            specs.push(spec::SelectorTarget {
-                channel: 0,
-                range_index,
-                conditions: (start..custom_exprs.len()).collect(),
-            });
+            let conditions = (start..custom_exprs.len()).collect();
+            let keys = (custom_exprs.len()..).zip(&target.keys).map(|(value, key)| ListedKey { value, most: key.most });
+            specs.push(spec::SelectorTarget { channel: 0, range_index, conditions, keys: keys.collect() });
+            custom_exprs.extend(self.translate_all(&mut frame, target.keys.iter().map(|key| &key.value)));
         }
         specs
             .iter_mut()
             .zip(targets)
-            .for_each(|(spec, target)| spec.channel = self.publish(target.channel, &frame.params));
+            .for_each(|(spec, target)| spec.channel = self.publish(target.channel, &frame.params, &target.keys));
         self.selectors += 1;
         self.custom(
             plan,

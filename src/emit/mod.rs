@@ -9,6 +9,7 @@ mod insert;
 mod join;
 mod order;
 mod scan;
+mod shards;
 mod source;
 mod subplan;
 mod union;
@@ -174,6 +175,9 @@ impl<'a> Emitter<'a> {
             },
             Physical::Filter(op, engine) => self.filter(plan, op, *engine, want),
             Physical::Gate(conditions) => self.gate(plan, conditions, want),
+            Physical::Scan { scan, selectors, .. } if scan.table.sharded => {
+                self.shard_scan(plan, scan, selectors, want)
+            }
             Physical::Scan { scan, selectors, filters, .. } => self.scan(plan, scan, selectors, filters, want),
             Physical::SeqScan(scan) => self.seq_scan(plan, scan, want),
             Physical::Delegated(scan, terms) => self.delegated(plan, scan, terms, want),

@@ -53,6 +53,31 @@ impl Emitter<'_> {
         read.extend(filters.iter().map(|(_, column)| *column));
         let row: Vec<ColId> = read.iter().collect();
 
+        let (spec, pruning) = self.leaves_spec(&mut frame, scan, selectors);
+        let ends = match (want.bound, &table.partitions) {
+            (Bound::Ends(least, greatest), Some(partitions)) if self.database.settings.enable_partition_pruning => {
+                let ranks = partitions.tree.ranks();
+                Some(Ends { least, greatest, ranks: leaves.iter().map(|leaf| ranks[*leaf]).collect() })
+            }
+            _ => None,
+        };
+        let filter_use = |(channel, column): &(Channel, ColId)| FilterUse {
+            channel: self.subscribe(&mut frame, *channel),
+            column: row.binary_search(column).expect("it is read"),
+        };
+        let spec = ScanSpec { ends, filters: filters.iter().map(filter_use).collect(), ..spec };
+        let node = self.custom(plan, &Spec::Scan(spec), frame, &row, pruning, &want);
+        self.scanning(node, table.range_index)
+    }
+
+    /// Locks the scan's leaves. Returns how they are chosen, and the first of the node's `custom_exprs`.
+    pub(super) fn leaves_spec(
+        &mut self,
+        frame: &mut Frame,
+        scan: &Scan,
+        selectors: &[Channel],
+    ) -> (ScanSpec, Vec<Ptr>) {
+        let (table, leaves) = (self.database.table(&scan.table), &scan.known.survey.leaves);
         let mut first_leaf = table.range_index;
         if let Some(partitions) = &table.partitions {
             let names = table.entry.names().expect("an entry has a name");
@@ -61,41 +86,33 @@ impl Emitter<'_> {
                 first_leaf = self.database.planning.add_leaf(leaf, names) - position as u32;
             }
         }
+        let own: ColSet = scan.own.iter().copied().collect();
         let varies =
             |condition: &Expr| !condition.only_mentions(&own) || condition.facts().volatility != Volatility::Immutable;
         let prunes_at_run_time = self.pruning_conditions(scan).any(varies);
-        let pruning = self.translate_all(&mut frame, self.pruning_conditions(scan).filter(|_| prunes_at_run_time));
-        let mut subscribe = |channel: &Channel| {
-            let publication = &self.channels[channel];
-            frame.params.extend(&publication.params);
-            publication.slot
-        };
-        let ends = match (want.bound, &table.partitions) {
-            (Bound::Ends(least, greatest), Some(partitions)) if self.database.settings.enable_partition_pruning => {
-                let ranks = partitions.tree.ranks();
-                Some(Ends { least, greatest, ranks: leaves.iter().map(|leaf| ranks[*leaf]).collect() })
-            }
-            _ => None,
-        };
+        let pruning = self.translate_all(frame, self.pruning_conditions(scan).filter(|_| prunes_at_run_time));
         let spec = ScanSpec {
-            ends,
+            ends: None,
             range_index: table.range_index,
             first_leaf,
             leaf_count: leaves.len() as u32,
             total_leaves: table.partitions.as_ref().map_or(1, |partitions| partitions.tree.leaves().len() as u32),
             pruning: (0..pruning.len()).collect(),
-            selectors: selectors.iter().map(&mut subscribe).collect(),
-            filters: filters
-                .iter()
-                .map(|(channel, column)| FilterUse {
-                    channel: subscribe(channel),
-                    column: row.binary_search(column).expect("it is read"),
-                })
-                .collect(),
+            selectors: selectors.iter().map(|channel| self.subscribe(frame, *channel)).collect(),
+            filters: vec![],
         };
-        let node = self.custom(plan, &Spec::Scan(spec), frame, &row, pruning, &want);
-        let mut custom = node.plan.cast::<pg_sys::CustomScan>().expect("just made");
-        (custom.scan.scanrelid, custom.custom_relids) = (table.range_index, expr::bitmap([table.range_index as i32]));
+        (spec, pruning)
+    }
+
+    fn subscribe(&self, frame: &mut Frame, channel: Channel) -> i32 {
+        frame.params.extend(&self.channels[&channel].params);
+        self.channels[&channel].slot
+    }
+
+    /// Makes one of our nodes the scan of a range table entry.
+    pub(super) fn scanning(&self, node: Node, range_index: u32) -> Node {
+        let mut custom = node.plan.cast::<pg_sys::CustomScan>().expect("one of our nodes");
+        (custom.scan.scanrelid, custom.custom_relids) = (range_index, expr::bitmap([range_index as i32]));
         node
     }
 
@@ -129,8 +146,8 @@ impl Emitter<'_> {
         let mut frame = self.table_frame(scan, 1);
         let (targets, conditions) = (self.translate_all(&mut frame, &targets), self.translate_all(&mut frame, given));
         let query = self.database.table(&scan.table).single(None, &[]).0.select(targets, conditions, &order);
-        let wishes =
-            Wishes { share: terms.share, divided: terms.divided, parameters: frame.params.iter().copied().collect() };
+        let parameters = frame.params.iter().copied().collect();
+        let wishes = Wishes { share: terms.share, divided: terms.divided, parameters, by_leaf: false };
         let grafted =
             self.database.planning.graft(query, &wishes, self.gather).expect("the search was quoted such a plan");
         frame.params.extend(self.gather.filter(|_| terms.divided));

@@ -24,6 +24,7 @@ mod window;
 
 pub use self::node::custom_scan;
 use self::node::{Node, Operator};
+pub use self::scan::tables_read;
 use self::spec::Spec;
 
 /// Makes the nodes known by name, so that parallel workers can read plans that hold them.
@@ -35,6 +36,7 @@ pub fn register() {
 fn begin(node: Node, spec: Spec) -> Box<dyn Operator> {
     match spec {
         Spec::Scan(spec) => Box::new(scan::Scan::begin(node, spec)),
+        Spec::Shards(spec) => Box::new(scan::ShardScan::begin(node, spec)),
         Spec::HashJoin(spec) => Box::new(join::HashJoin::begin(node, spec)),
         Spec::Aggregate(spec) => Box::new(aggregate::Aggregate::begin(node, spec)),
         Spec::Selector(spec) => Box::new(selector::Selector::begin(node, spec)),

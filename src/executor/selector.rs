@@ -7,7 +7,7 @@ use std::rc::Rc;
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, ExecutorStart_hook_type, NodeTag, PlanState, QueryDesc};
 
-use super::channel::LeafChannel;
+use super::channel::{KeyCollector, LeafChannel};
 use super::node::{self, Input, Node, Operator};
 use super::pruning::{PlannedLeaves, Router};
 use super::spec::{SelectorSpec, SelectorTarget};
@@ -29,6 +29,7 @@ struct Target {
     conditions: Vec<Ptr>,
     /// Missing if the node will not run.
     routing: Option<Routing>,
+    keys: Vec<KeyCollector>,
 }
 
 struct Routing {
@@ -55,7 +56,8 @@ impl Target {
             leaves.keep_planned(&mut reachable);
             Routing { leaves: Rc::clone(leaves), selected: router.start(tree), router, reachable }
         });
-        Self { channel, conditions, routing }
+        let keys = spec.keys.iter().map(|key| KeyCollector::new(node, node.expression(key.value), key.most)).collect();
+        Self { channel, conditions, routing, keys }
     }
 }
 
@@ -102,6 +104,12 @@ impl Selector {
 impl Operator for Selector {
     fn next(&mut self) -> Option<Batch> {
         let batch = self.input.next();
+        for Target { channel, keys, .. } in &mut self.targets {
+            match &batch {
+                Some(rows) => keys.iter_mut().for_each(|key| key.add(rows)),
+                None => channel.publish_keys(keys.iter().map(KeyCollector::list).collect()),
+            }
+        }
         match &batch {
             Some(rows) => self.route(rows),
             None if self.held => {}
@@ -113,6 +121,7 @@ impl Operator for Selector {
     fn rescan(&mut self) {
         for target in &mut self.targets {
             target.channel.withdraw();
+            target.keys.iter_mut().for_each(KeyCollector::clear);
             if let Some(routing) = &mut target.routing {
                 routing.selected = routing.router.start(routing.leaves.tree());
             }
@@ -127,7 +136,7 @@ impl Operator for Selector {
     fn explain(&self, explain: &mut Explain) {
         explain.integer("Selector", None, self.number.into());
         let conditions = self.targets.iter().map(|target| explain.conjunction(&target.conditions)).collect::<Vec<_>>();
-        explain.list("Selects", conditions);
+        explain.list("Selects", conditions.iter().filter(|text| !text.is_empty()));
     }
 }
 

@@ -26,6 +26,9 @@ pub enum Spec {
     /// `DynamicTableScan` over a partitioned table, `TableScan` over a plain one. Its row is a list of `Var`s of
     /// `range_index`: user columns, system columns or the whole row, all numbered as in that table.
     Scan(ScanSpec),
+    /// `ShardScan`. Its `lefttree` is PostgreSQL's plan for a table with foreign partitions, of which it initializes
+    /// only parts. Its row is that plan's, written with `Var`s of the table.
+    Shards(ShardSpec),
     /// `PartitionSelector`. Its row is its input's, unchanged.
     Selector(SelectorSpec),
     /// `BatchProject`. Its row is its input's, unchanged.
@@ -65,6 +68,27 @@ pub struct ScanSpec {
     pub ends: Option<Ends>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShardSpec {
+    /// It has neither filters nor ends.
+    pub leaves: ScanSpec,
+    /// For each member of the plan below, the planned leaves that it reads.
+    pub members: Vec<Vec<usize>>,
+    pub keys: Vec<KeyUse>,
+}
+
+/// The shards are sent a selector's list of keys, and return only the rows that match one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KeyUse {
+    pub channel: ChannelId,
+    /// Among the keys of that channel's [`SelectorTarget`].
+    pub position: usize,
+    /// The `PARAM_EXEC` slot for the array. NULL lets all rows pass.
+    pub param: i32,
+    /// The column that is tested, with a `Var` of the table.
+    pub column: ExprIndex,
+}
+
 /// The parent wants only the least or the greatest value of the root's range key. The scan is not `parallel_aware`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ends {
@@ -101,6 +125,15 @@ pub struct SelectorTarget {
     /// A row of the table matters only if all of these hold between it and some build row. They are written with
     /// `Var`s of `range_index` and `OUTER_VAR`, and `postgres::partition` accepts each as able to prune.
     pub conditions: Vec<ExprIndex>,
+    /// Only for a `ShardScan`, which is never below a Gather.
+    pub keys: Vec<ListedKey>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListedKey {
+    pub value: ExprIndex,
+    /// If it has more distinct values, there is no list.
+    pub most: usize,
 }
 
 /// Which rows a join returns. `lefttree` probes and `righttree` is built.

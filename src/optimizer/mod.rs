@@ -9,10 +9,12 @@ mod halves;
 pub mod ir;
 mod memo;
 pub mod physical;
+mod report;
 mod rules;
 mod search;
 mod selection;
 mod settings;
+pub mod shards;
 #[cfg(test)]
 mod tests;
 
@@ -22,6 +24,7 @@ use std::time::Instant;
 pub use catalog::{Builtin, Catalog, ColumnStatistics, Delegation, Quote, ScanRequest, Selects, Split, Survey};
 use ir::Statement;
 use physical::Solution;
+pub use report::Report;
 pub use settings::{BatchMode, Settings};
 
 /// What every part of the optimizer may consult.
@@ -53,17 +56,29 @@ const PASSES: [(&str, Pass); 7] = [
 
 pub fn optimize(statement: &mut Statement, context: Context) -> Result<Solution, Failure> {
     let mut trace = Trace::new(context, statement);
+    normalize(statement, context, &mut trace)?;
+    let mut solution = search::solve(statement, context).ok_or(Failure::NoPlan)?;
+    trace.after("search", &solution);
+    selection::place(&mut solution, &statement.columns, context);
+    trace.after("place selectors and filters", &solution);
+    Ok(solution)
+}
+
+/// What the search chooses among.
+pub fn weigh(statement: &mut Statement, context: Context) -> Result<Report, Failure> {
+    let mut trace = Trace::new(context, statement);
+    normalize(statement, context, &mut trace)?;
+    search::weigh(statement, context).map(Report::new).ok_or(Failure::NoPlan)
+}
+
+fn normalize(statement: &mut Statement, context: Context, trace: &mut Trace) -> Result<(), Failure> {
     verify(statement, "bind")?;
     for (name, pass) in PASSES {
         pass(statement, context);
         trace.after(name, statement);
         verify(statement, name)?;
     }
-    let mut solution = search::solve(statement, context).ok_or(Failure::NoPlan)?;
-    trace.after("search", &solution);
-    selection::place(&mut solution, &statement.columns, context);
-    trace.after("place selectors and filters", &solution);
-    Ok(solution)
+    Ok(())
 }
 
 fn verify(statement: &Statement, pass: &'static str) -> Result<(), Failure> {

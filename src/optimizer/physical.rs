@@ -7,6 +7,7 @@ use super::Delegation;
 pub use super::estimate::Scan;
 use super::ir::{Aggregate, ColId, ColSet, Columns, Expr, Facts, JoinKind, Op, SortKey};
 pub use super::memo::{Term, Terms};
+use super::shards::SentKey;
 
 /// A plan for the main tree, and one for each subquery and CTE that it needs.
 pub struct Solution {
@@ -99,7 +100,7 @@ pub type Channel = usize;
 pub enum Physical {
     /// The one obvious implementation of the operator.
     Plain(Rc<Op>),
-    /// Our own scan.
+    /// Our own scan, or for a sharded table a `ShardScan`, which takes no filters.
     Scan {
         scan: Rc<Scan>,
         selectors: Vec<Channel>,
@@ -176,6 +177,8 @@ pub struct SelectorTarget {
     pub scan: Rc<Scan>,
     /// Between the scan's columns and the build side's.
     pub conditions: Vec<Expr>,
+    /// Only for a sharded table.
+    pub keys: Vec<SentKey>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::estimate::partition_share;
 use super::ir::{ColSet, Columns, Expr, Facts, GroupKey, JoinKind, Op};
 use super::physical::{Channel, Engine, HashJoin, Physical, Plan, Scan, SelectorTarget, Solution, Survival, Term};
+use super::shards::SentKey;
 use super::{Context, Selects};
 
 /// Smaller scans gain nothing from a run-time filter.
@@ -171,6 +172,18 @@ fn filters(join: &HashJoin, restriction: &Restriction, columns: &Columns, contex
         && context.catalog.filters(&restriction.term.expr, columns)
 }
 
+/// How the build values of `restriction` can be sent to the shards of `scan`.
+fn sent(
+    join: &HashJoin,
+    scan: &Scan,
+    restriction: &Restriction,
+    columns: &Columns,
+    context: Context,
+) -> Option<SentKey> {
+    let may_send = context.settings.runtime_filters && scan.table.sharded && restriction.position < join.keys.len();
+    may_send.then(|| SentKey::of(&restriction.condition(), restriction.side, scan, columns))?
+}
+
 /// How the keys of a join's two sides overlap.
 pub struct Overlap {
     /// The share of probe rows that find their key.
@@ -233,9 +246,12 @@ impl Appraiser<'_> {
         let selecting: Vec<_> = selecting.iter().map(|(condition, selects)| (condition, *selects)).collect();
         let partitions = partition_share(&selecting, overlap.build_keys, overlap.matched_share);
         let mut survival = Survival { pages: partitions, rows: 1.0 };
-        for restriction in
-            restrictions.iter().filter(|restriction| filters(self.join, restriction, self.columns, self.context))
-        {
+        let narrows = |restriction: &&Restriction| match scan.table.sharded {
+            true => sent(self.join, scan, restriction, self.columns, self.context)
+                .is_some_and(|key| overlap.build_keys <= key.most as f64),
+            false => filters(self.join, restriction, self.columns, self.context),
+        };
+        for restriction in restrictions.iter().filter(narrows) {
             let share = overlap.column_shares[restriction.position];
             survival.rows *= share;
             // With few keys, the scan looks them up in an index by itself.
@@ -316,10 +332,16 @@ impl Placer<'_> {
         let conditions: Vec<Expr> =
             selecting(scan, restrictions, self.columns, self.context).into_iter().map(|(c, _)| c).collect();
         let routing = build_rows * ROUTED_ROW * self.context.settings.cpu_tuple_cost;
-        if !conditions.is_empty() && (join.leaves.pages < 0.9 || routing < 100.0 + *reading / 50.0) {
+        let keys: Vec<SentKey> =
+            restrictions.iter().filter_map(|it| sent(join, scan, it, self.columns, self.context)).collect();
+        let pays = scan.table.sharded || join.leaves.pages < 0.9 || routing < 100.0 + *reading / 50.0;
+        if (!conditions.is_empty() && pays) || !keys.is_empty() {
             let channel = self.open_channel();
             selectors.push(channel);
-            published.targets.push(SelectorTarget { channel, scan: scan.clone(), conditions });
+            published.targets.push(SelectorTarget { channel, scan: scan.clone(), conditions, keys });
+        }
+        if scan.table.sharded {
+            return;
         }
         // Estimates are too often wrong to skip a filter on their word, unless it is costly to make.
         let is_worth_trying =

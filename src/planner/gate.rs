@@ -8,6 +8,7 @@ use crate::postgres::hooks::Request;
 use crate::postgres::node::Ptr;
 use crate::postgres::partition::top_key_columns;
 use crate::postgres::relation::{Class, with_relation};
+use crate::postgres::shards::has_shards;
 
 /// A plan of PostgreSQL's that costs less runs for a few milliseconds at most.
 const CHEAP: f64 = 1500.0;
@@ -100,7 +101,9 @@ fn is_lookup(query: Ptr<Query>) -> bool {
     if shape.is_some() && shape == LAST_LOOKUP.get() {
         return true;
     }
-    let is_lookup = Access::of(query, 1).is_lookup();
+    let (access, entry) = (Access::of(query, 1), query.entry(1));
+    // A shard's indexes are not known here.
+    let is_lookup = access.is_lookup() || (access.has_one_leaf && is_partitioned(entry) && has_shards(entry.relid));
     LAST_LOOKUP.set(shape.filter(|_| is_lookup));
     is_lookup
 }

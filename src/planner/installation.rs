@@ -1,17 +1,14 @@
 //! Which extensions the current database has, remembered until they change.
 
 use std::cell::Cell;
-use std::ffi::CStr;
 
 use crate::postgres::session::{forget_plans, has_extension};
-
-/// Their tables are empty shells to any planner but their own.
-const RIVALS: [&CStr; 2] = [c"citus", c"timescaledb"];
 
 #[derive(Clone, Copy)]
 pub struct Installation {
     pub has_extension: bool,
-    pub rival: Option<&'static CStr>,
+    pub has_citus: bool,
+    pub has_timescaledb: bool,
 }
 
 thread_local! {
@@ -22,7 +19,8 @@ pub fn current() -> Installation {
     KNOWN.get().unwrap_or_else(|| {
         let found = Installation {
             has_extension: has_extension(c"pg_cascades"),
-            rival: RIVALS.into_iter().find(|name| has_extension(name)),
+            has_citus: has_extension(c"citus"),
+            has_timescaledb: has_extension(c"timescaledb"),
         };
         KNOWN.set(Some(found));
         found

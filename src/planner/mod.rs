@@ -2,10 +2,14 @@
 
 mod fallback;
 mod gate;
+mod handover;
+mod inquiry;
 mod installation;
+mod outcome;
 mod settings;
 
 use std::panic::AssertUnwindSafe;
+use std::time::{Duration, Instant};
 
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, PlannedStmt, Query};
@@ -13,6 +17,8 @@ use pgrx::{PgSqlErrorCode, PgTryBuilder};
 
 use self::fallback::Fallback;
 use self::gate::Route;
+pub use self::inquiry::{weigh, why_passed_on};
+pub use self::outcome::Outcome;
 use crate::bind::{Database, bind};
 use crate::emit::{emit_insert, emit_select};
 use crate::optimizer::{Context, optimize};
@@ -61,28 +67,42 @@ fn plan(request: Request) -> Ptr<PlannedStmt> {
     if !is_active() || session::is_checking_foreign_key() {
         return request.pass_on(request.query);
     }
-    let planned = match gate::route(request, settings::FORCE.get()) {
-        Ok(Route::Trivial) => return request.pass_on(request.query),
+    let source = match gate::route(request, settings::FORCE.get()) {
+        Ok(Route::Trivial) => {
+            Outcome::FastPath.count(None);
+            return request.pass_on(request.query);
+        }
         Ok(Route::UnlessCheap) => {
             let theirs = request.pass_on(request.query.deep_copy());
             if gate::is_cheap(theirs) {
+                Outcome::FastPath.count(None);
                 return theirs;
             }
-            contained(request, None)
+            None
         }
-        Ok(Route::Select) => contained(request, None),
-        Ok(Route::Insert { source }) => contained(request, Some(source)),
-        Err(reason) => Err(reason),
+        Ok(Route::Select) => None,
+        Ok(Route::Insert { source }) => Some(source),
+        Err(reason) => return fall_back(request, reason, None),
     };
-    planned.unwrap_or_else(|reason| {
-        reason.report();
-        request.pass_on(request.query)
-    })
+    let started = Instant::now();
+    match contained(|| plan_here(request, source)) {
+        Ok(plan) => {
+            Outcome::Planned.count(Some(started.elapsed()));
+            plan
+        }
+        Err(reason) => fall_back(request, reason, Some(started.elapsed())),
+    }
+}
+
+fn fall_back(request: Request, reason: Fallback, time: Option<Duration>) -> Ptr<PlannedStmt> {
+    reason.report();
+    Outcome::Fallback(reason).count(time);
+    request.pass_on(request.query)
 }
 
 /// Turns a bug of ours into a fallback. PostgreSQL's errors, and a cancel, pass through.
-fn contained(request: Request, source: Option<i32>) -> Result<Ptr<PlannedStmt>, Fallback> {
-    PgTryBuilder::new(AssertUnwindSafe(|| plan_here(request, source)))
+fn contained<T>(work: impl FnOnce() -> Result<T, Fallback>) -> Result<T, Fallback> {
+    PgTryBuilder::new(AssertUnwindSafe(work))
         .catch_rust_panic(|caught| match caught {
             CaughtError::RustPanic { ereport, .. } => {
                 Err(Fallback::Bug(format!("{} at {}:{}", ereport.message(), ereport.file(), ereport.line_number())))
@@ -94,13 +114,11 @@ fn contained(request: Request, source: Option<i32>) -> Result<Ptr<PlannedStmt>, 
 
 /// `source` is the range table entry that an INSERT takes its rows from.
 fn plan_here(request: Request, source: Option<i32>) -> Result<Ptr<PlannedStmt>, Fallback> {
-    if let Some(extension) = installation::current().rival {
-        return Err(Fallback::OtherPlanner(extension));
-    }
     let query: Ptr<Query> = request.query;
     let database = Database::new(Planning::new(request.parameters), settings::current(request));
     let select = source.and_then(|source| query.entry(source).query());
     let mut statement = bind(select.unwrap_or(query), select.map(|_| query), &database)?;
+    handover::check(&database, source.map(|_| query.entry(query.resultRelation).relid))?;
     let solution = optimize(&mut statement, Context { catalog: &database, settings: &database.settings })?;
     Ok(match source {
         Some(source) => emit_insert(query, source, &statement, &solution, &database),

@@ -95,6 +95,19 @@ pub fn array_elements(array: i64, arena: &mut Arena) -> Vector {
     }
 }
 
+/// An array of values that are not NULL, which lives in `arena`.
+pub fn array_of(mut values: Vec<Datum>, element: Oid, arena: &mut Arena) -> Datum {
+    let (mut length, mut by_value, mut alignment, count) = (0, false, 0, values.len() as i32);
+    // SAFETY: live values of that type, which are copied.
+    unsafe {
+        pg_sys::get_typlenbyvalalign(element, &mut length, &mut by_value, &mut alignment);
+        let array = pg_sys::construct_array(values.as_mut_ptr(), count, element, length.into(), by_value, alignment);
+        let copy = Layout::Varlena.copy(array as i64, arena);
+        pg_sys::pfree(array.cast());
+        datum_of(copy)
+    }
+}
+
 /// Whether values of a type can run to many kilobytes. NUMERIC is left out, as vectors hold it in other forms too.
 pub fn may_be_large(ty: crate::optimizer::ir::Type) -> bool {
     let base = super::lookup::base_type(ty.oid.into());

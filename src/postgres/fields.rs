@@ -98,6 +98,7 @@ fields! {
     Aggref { inputs: args -> [pg_sys::TargetEntry], filter: aggfilter -> Option<Node>, order_by: aggorder -> [pg_sys::SortGroupClause], }
     GroupingFunc { references: refs -> Integers, }
     Plan { outputs: targetlist -> [pg_sys::TargetEntry], outer: lefttree -> Option<pg_sys::Plan>, init_plans: initPlan -> [pg_sys::SubPlan], }
+    PlanState { planned: plan -> Option<pg_sys::Plan>, estate: state -> Option<pg_sys::EState>, }
     PlannedStmt { plan: planTree -> Option<pg_sys::Plan>, dependencies: invalItems -> [pg_sys::PlanInvalItem], }
 }
 

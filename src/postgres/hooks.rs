@@ -56,6 +56,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// As for a query that a client has sent. The request must not outlive `text`.
+    pub fn of(query: Ptr<Query>, text: &std::ffi::CStr) -> Request {
+        Request { query, parameters: None, text: text.as_ptr(), options: pg_sys::CURSOR_OPT_PARALLEL_OK as c_int }
+    }
+
     /// Whether a `CURSOR_OPT_*` flag is set.
     pub fn wants(self, option: u32) -> bool {
         self.options & option as c_int != 0

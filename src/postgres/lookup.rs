@@ -45,6 +45,11 @@ lookups! {
     is_strict(operator: Oid) -> bool = pg_sys::op_strict(operator);
     base_type(ty: Oid) -> Oid = pg_sys::getBaseType(ty);
     is_enum(ty: Oid) -> bool = pg_sys::type_is_enum(ty);
+    array_type(element: Oid) -> Option<Oid> = valid(pg_sys::get_array_type(element));
+    /// The `<` that goes with an equality of a btree family.
+    ascending_for(equality: Oid) -> Oid = pg_sys::get_ordering_op_for_equality_op(equality, true);
+    is_leaf_partition(table: Oid) -> bool =
+        pg_sys::get_rel_relispartition(table) && pg_sys::get_rel_relkind(table) as u8 != pg_sys::RELKIND_PARTITIONED_TABLE;
     average_width(ty: Oid, typmod: i32) -> u32 = pg_sys::get_typavgwidth(ty, typmod) as u32;
     default_btree_family(ty: Oid) -> Option<Oid> =
         valid((*pg_sys::lookup_type_cache(ty, pg_sys::TYPECACHE_BTREE_OPFAMILY as i32)).btree_opf);

@@ -2,12 +2,14 @@
 
 pub mod aggregate;
 pub mod collation;
+pub mod counters;
 pub mod datum;
 pub mod error;
 pub mod explain;
 pub mod expr;
 mod fields;
 pub mod fmgr;
+pub mod function;
 pub mod heap;
 pub mod hooks;
 pub mod list;
@@ -18,8 +20,12 @@ pub mod parallel;
 pub mod partition;
 pub mod planning;
 pub mod relation;
+pub mod rivals;
 pub mod session;
+pub mod shards;
+mod shared_memory;
 pub mod slot;
 pub mod sort;
+pub mod statement;
 pub mod temp_file;
 pub mod version;

@@ -50,7 +50,7 @@ tagged! {
     NestLoop = T_NestLoop, NestLoopParam = T_NestLoopParam, PlannedStmt = T_PlannedStmt, ProjectSet = T_ProjectSet,
     RecursiveUnion = T_RecursiveUnion, SeqScan = T_SeqScan, Result = T_Result, Sort = T_Sort, SubqueryScan = T_SubqueryScan,
     TableFuncScan = T_TableFuncScan, Unique = T_Unique, ValuesScan = T_ValuesScan, WindowAgg = T_WindowAgg,
-    WorkTableScan = T_WorkTableScan,
+    WorkTableScan = T_WorkTableScan, ForeignScan = T_ForeignScan,
 }
 
 /// A non-null pointer to a node in a memory context that outlives every use of the handle.

@@ -21,6 +21,7 @@ const HELD: pg_sys::LOCKMODE = pg_sys::NoLock as _;
 #[derive(Clone, Copy)]
 pub struct Class {
     pub is_heap: bool,
+    pub is_foreign: bool,
     pub is_temporary: bool,
     pub has_index: bool,
     pub has_children: bool,
@@ -43,6 +44,7 @@ impl Class {
         };
         let read = |row: &pg_sys::FormData_pg_class, _| Class {
             is_heap: row.relam == pg_sys::HEAP_TABLE_AM_OID && has_storage(row) && !version::snapshots_can_expire(),
+            is_foreign: row.relkind as u8 == pg_sys::RELKIND_FOREIGN_TABLE,
             is_temporary: row.relpersistence as u8 == pg_sys::RELPERSISTENCE_TEMP,
             has_index: row.relhasindex,
             has_children: row.relhassubclass,
@@ -51,6 +53,15 @@ impl Class {
         };
         // SAFETY: the cache is pg_class's, by OID.
         unsafe { cached_row(SysCacheIdentifier::RELOID, [table.into(), 0.into(), 0.into()], read) }
+    }
+}
+
+/// Nothing for a whole row.
+pub fn column_name(table: Oid, attno: Attno) -> Option<String> {
+    // SAFETY: a catalog lookup, which gives a terminated string or null.
+    unsafe {
+        let name = pg_sys::get_attname(table, attno, true);
+        (!name.is_null()).then(|| std::ffi::CStr::from_ptr(name).to_string_lossy().into_owned())
     }
 }
 

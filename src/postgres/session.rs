@@ -54,6 +54,11 @@ pub fn cursor_fraction() -> f64 {
     unsafe { pg_sys::cursor_tuple_fraction }
 }
 
+pub fn joins_partitionwise() -> bool {
+    // SAFETY: reads a global of this one thread.
+    unsafe { pg_sys::enable_partitionwise_join }
+}
+
 /// How many workers a Gather in this query may ask for.
 pub fn most_workers(query: Ptr<Query>) -> u32 {
     // SAFETY: reads globals of this one thread, and a valid query.

@@ -9,8 +9,11 @@ mod invalidation;
 mod kernels;
 mod large_queries;
 mod loading;
+mod neighbours;
 mod scans;
 mod settings;
+mod shards;
+mod tools;
 mod ways_in;
 
 use pg_test::Database;

@@ -1,10 +1,11 @@
-//! Carries a set of partitions from a selector to its scan.
+//! Carries a set of partitions from a selector to its scan, and to a `ShardScan` also lists of keys.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use pgrx::pg_sys::PlanState;
 
+use super::KeyList;
 use crate::executor::node::Node;
 use crate::executor::pruning::PlannedLeaves;
 use crate::executor::spec::ChannelId;
@@ -19,6 +20,7 @@ pub struct LeafChannel {
     pub selector: Cell<u32>,
     /// Positions among the scan's planned leaves.
     selected: RefCell<Option<LeafSet>>,
+    keys: RefCell<Vec<Option<Rc<KeyList>>>>,
     /// The nodes whose pending rescan makes the set stale.
     sources: RefCell<Vec<Ptr<PlanState>>>,
 }
@@ -32,8 +34,13 @@ impl LeafChannel {
         self.selected.replace(Some(selected));
     }
 
+    pub fn publish_keys(&self, lists: Vec<Option<Rc<KeyList>>>) {
+        self.keys.replace(lists);
+    }
+
     pub fn withdraw(&self) {
         self.selected.take();
+        self.keys.take();
     }
 
     /// A join defers the rescan of its build side, and may read its probe side before it. By then `source` already
@@ -44,7 +51,15 @@ impl LeafChannel {
 
     /// Whether the scan still has to read one of its planned leaves.
     pub fn allows(&self, leaf: usize) -> bool {
-        self.selected.borrow().as_ref().is_none_or(|selected| selected.contains(leaf))
-            || self.sources.borrow().iter().any(|source| !source.chgParam.is_null())
+        self.selected.borrow().as_ref().is_none_or(|selected| selected.contains(leaf)) || self.is_stale()
+    }
+
+    /// All build values of one of the selector's keys, if they are known.
+    pub fn keys(&self, position: usize) -> Option<Rc<KeyList>> {
+        self.keys.borrow().get(position)?.clone().filter(|_| !self.is_stale())
+    }
+
+    fn is_stale(&self) -> bool {
+        self.sources.borrow().iter().any(|source| !source.chgParam.is_null())
     }
 }

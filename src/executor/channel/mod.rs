@@ -3,6 +3,7 @@
 //! A channel is either not finished, and then its scans read everything, or holds what the whole build side allows.
 
 mod filter;
+mod keys;
 mod leaves;
 
 use std::any::Any;
@@ -11,6 +12,7 @@ use std::rc::Rc;
 use pgrx::pg_sys::Datum;
 
 pub use self::filter::{FilterChannel, FilterPublisher, filters};
+pub use self::keys::{KeyCollector, KeyList};
 pub use self::leaves::LeafChannel;
 use super::node::Node;
 use super::spec::ChannelId;

@@ -31,6 +31,7 @@ const fn named(name: &'static CStr) -> Methods<CustomScanMethods> {
 
 static TABLE_SCAN: Methods<CustomScanMethods> = named(c"TableScan");
 static DYNAMIC_TABLE_SCAN: Methods<CustomScanMethods> = named(c"DynamicTableScan");
+static SHARD_SCAN: Methods<CustomScanMethods> = named(c"ShardScan");
 static SELECTOR: Methods<CustomScanMethods> = named(c"PartitionSelector");
 static PROJECT: Methods<CustomScanMethods> = named(c"BatchProject");
 static APPEND: Methods<CustomScanMethods> = named(c"BatchAppend");
@@ -58,7 +59,7 @@ static EXECUTION: Methods<CustomExecMethods> = Methods(CustomExecMethods {
 
 /// Makes the nodes known by name, so that parallel workers can read plans that hold them.
 pub fn register() {
-    let scans = [&TABLE_SCAN, &DYNAMIC_TABLE_SCAN, &CTE_SCAN];
+    let scans = [&TABLE_SCAN, &DYNAMIC_TABLE_SCAN, &SHARD_SCAN, &CTE_SCAN];
     for methods in scans.into_iter().chain([&SELECTOR, &PROJECT, &APPEND, &HASH_JOIN, &AGGREGATE, &SORT, &WINDOW]) {
         // SAFETY: the table is static.
         unsafe { pg_sys::RegisterCustomScanMethods(&methods.0) }
@@ -70,6 +71,7 @@ pub fn custom_scan(spec: &Spec) -> Ptr<CustomScan> {
     let methods = match spec {
         Spec::Scan(scan) if scan.first_leaf == scan.range_index => &TABLE_SCAN,
         Spec::Scan(_) => &DYNAMIC_TABLE_SCAN,
+        Spec::Shards(_) => &SHARD_SCAN,
         Spec::Selector(_) => &SELECTOR,
         Spec::Project => &PROJECT,
         Spec::Append { .. } => &APPEND,

@@ -6,6 +6,7 @@ use super::callbacks::Running;
 use super::{Node, Operator};
 use crate::batch::{BATCH_ROWS, Batch, Layout};
 use crate::executor::edge::{RowReader, layouts_of};
+use crate::executor::expression::Scope;
 use crate::postgres::node::Ptr;
 
 /// Batches from one of PostgreSQL's nodes start this small and double, so that a LIMIT above reads little ahead.
@@ -98,6 +99,16 @@ impl Input {
         if !self.changed() {
             self.restart();
         }
+    }
+
+    /// Makes the child start over when it is next read, if it depends on a parameter that the parent has just set.
+    pub fn parameter_changed(&mut self, id: i32) {
+        // SAFETY: a live node, which keeps a copy of the set in the query's memory.
+        Scope::new(self.state).in_query_memory(|| unsafe {
+            let changed = pg_sys::bms_make_singleton(id);
+            pg_sys::UpdateChangedParamSet(self.state.raw(), changed);
+            pg_sys::bms_free(changed);
+        });
     }
 
     fn restart(&mut self) {

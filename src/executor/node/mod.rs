@@ -10,6 +10,7 @@ use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, ParallelContext, P
 
 pub use self::callbacks::{custom_scan, operator_of, register};
 pub use self::input::Input;
+use super::expression::Scope;
 use super::spec::ExprIndex;
 use crate::batch::Batch;
 use crate::postgres::explain::Explain;
@@ -144,6 +145,23 @@ impl Node {
             list::pointers(self.estate().es_subplanstates).nth(plan_id as usize - 1).and_then(|s| Ptr::new(s))
         };
         Input::of_state(self, state.expect("a subplan comes before its readers"))
+    }
+
+    /// Initializes one more input, at any time. `plan` runs in the query's memory context.
+    pub fn add_member(mut self, plan: impl FnOnce() -> Ptr<pg_sys::Plan>) -> Input {
+        Scope::new(self.plan_state()).in_query_memory(|| {
+            let input = Input::new(self, plan().raw());
+            // SAFETY: a list of plan states, or null.
+            self.state.custom_ps = unsafe { pg_sys::lappend(self.state.custom_ps, input.state().raw()) };
+            input
+        })
+    }
+
+    /// Sets a `PARAM_EXEC` slot that this node owns. The value must last as long as anything may read it.
+    pub fn set_parameter(self, id: i32, value: Option<pg_sys::Datum>) {
+        // SAFETY: the plan reserves the slot.
+        let slot = unsafe { &mut *self.estate().es_param_exec_vals.add(id as usize) };
+        (slot.value, slot.isnull) = (value.unwrap_or(pg_sys::Datum::null()), value.is_none());
     }
 
     /// Initializes `custom_plans`. Call it once.

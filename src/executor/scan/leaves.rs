@@ -10,9 +10,11 @@ use crate::executor::channel::LeafChannel;
 use crate::executor::node::Node;
 use crate::executor::pruning::{PlannedLeaves, Router};
 use crate::executor::spec::{Ends, ScanSpec};
+use crate::postgres::counters;
 use crate::postgres::explain::Explain;
 use crate::postgres::heap::Table;
 use crate::postgres::node::Ptr;
+use crate::postgres::parallel::process_number;
 use crate::postgres::partition::LeafSet;
 
 /// A leaf is named by its position among the planned ones.
@@ -121,6 +123,21 @@ impl Leaves {
         let table = Table::open(self.node.estate(), self.first_range_index + leaf as u32);
         self.scanned.insert(leaf);
         (table, *self.sizes[leaf].get_or_insert_with(|| table.block_count()))
+    }
+
+    /// The range table entries of the leaves that have been read.
+    pub fn scanned_entries(&self) -> Vec<u32> {
+        self.scanned.ones().map(|leaf| self.first_range_index + leaf as u32).collect()
+    }
+
+    /// Call it once, at the end. The leader counts for its workers.
+    pub fn add_to_statistics(&self) {
+        let total = self.total.filter(|_| !self.node.explain_only() && process_number() == 0);
+        if let Some((total, counters)) = total.and_then(|total| Some((total, counters::current()?))) {
+            let scanned = self.scanned.count_ones(..) as u64;
+            counters.partitions_read.add(scanned);
+            counters.partitions_skipped.add(u64::from(total) - scanned);
+        }
     }
 
     pub fn explain(&self, explain: &mut Explain) {

@@ -3,21 +3,25 @@
 mod columns;
 mod ends;
 mod leaves;
+mod shards;
 mod shared;
 mod sieve;
 
 use std::rc::Rc;
 
+use pgrx::pg_sys::{Oid, PlanState};
+
 use self::columns::Columns;
 use self::leaves::Leaves;
+pub use self::shards::ShardScan;
 use self::shared::SharedScan;
 use self::sieve::Sieve;
 use super::expression::split_qual;
-use super::node::{Node, Operator, Shared};
+use super::node::{Node, Operator, Shared, operator_of};
 use super::spec::ScanSpec;
 use crate::batch::{BATCH_ROWS, Batch, Store};
 use crate::postgres::explain::Explain;
-use crate::postgres::heap::{Budget, Extent, PageReader, Reach, Tuples, WorkerScan};
+use crate::postgres::heap::{Budget, Extent, PageReader, Reach, Table, Tuples, WorkerScan};
 use crate::postgres::node::Ptr;
 
 /// The most pages that are pinned and decoded together.
@@ -120,6 +124,13 @@ impl Scan {
     }
 }
 
+/// The tables that a node has read itself, be it ours or PostgreSQL's.
+pub fn tables_read(node: Ptr<PlanState>) -> Vec<Oid> {
+    let entries = operator_of::<Scan>(node).map(|scan| scan.leaves.scanned_entries());
+    let entries = entries.unwrap_or_else(|| node.planned().expect("a node has a plan").scanned_entries());
+    entries.into_iter().map(|entry| Table::oid_of(node.estate().expect("a node has a state"), entry)).collect()
+}
+
 impl Operator for Scan {
     fn next(&mut self) -> Option<Batch> {
         // Reading on for at most as long again keeps a LIMIT above from waiting for rows that it does not need.
@@ -160,6 +171,7 @@ impl Operator for Scan {
 
     fn end(&mut self) {
         self.close_leaf();
+        self.leaves.add_to_statistics();
     }
 
     fn explain(&self, explain: &mut Explain) {

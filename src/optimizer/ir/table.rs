@@ -12,6 +12,8 @@ pub struct Table {
     pub name: String,
     /// Our own scan can read it. Other tables are left to PostgreSQL's planner.
     pub scannable: bool,
+    /// It is not scannable because some leaves are foreign tables, and a `ShardScan` may read it.
+    pub sharded: bool,
     pub parallel_safe: bool,
     /// A sample without a seed gives other rows each time.
     pub repeatable: bool,
@@ -41,6 +43,11 @@ pub struct Partitioning {
 }
 
 impl Table {
+    /// Whether its leaves and rows are estimated here, and not by PostgreSQL's planner.
+    pub fn is_surveyable(&self) -> bool {
+        self.scannable || self.sharded
+    }
+
     pub fn is_partitioned_by(&self, attno: Attno) -> bool {
         self.partitioning.as_ref().is_some_and(|partitioning| partitioning.key_columns.contains(&attno))
     }

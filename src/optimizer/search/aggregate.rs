@@ -99,6 +99,7 @@ impl Search<'_> {
                 let share = (2.0 / input.rows.min(scan.known.survey.leaves.len() as f64)).min(1.0);
                 candidate.cost = Cost { total: candidate.cost.total * share, ..candidate.cost }.blocking();
             }
+            candidate.cost = self.aggregated_on_shards(candidate.cost, task.aggregate, &input, groups);
             self.offer(contest, Candidate { inputs: &[&input], ..candidate });
         }
         let facts = task.op.facts();

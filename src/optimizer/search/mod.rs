@@ -4,16 +4,19 @@
 //! Gather enforces those that nothing below provides.
 
 mod aggregate;
+mod alternatives;
 mod cost;
 mod enforce;
 mod hash_join;
 mod loop_join;
 mod operators;
 mod scan;
+mod shards;
 mod subquery;
 
 use std::rc::Rc;
 
+pub use alternatives::weigh;
 use cost::Rates;
 
 use super::ir::{Facts, SortKey, Statement};
@@ -77,6 +80,8 @@ struct Contest<'r> {
     group: GroupId,
     request: &'r Request,
     best: Option<Rc<Plan>>,
+    /// If present, there is never a best plan: every entry is kept here instead.
+    entries: Option<Vec<Rc<Plan>>>,
 }
 
 impl Contest<'_> {
@@ -86,7 +91,9 @@ impl Contest<'_> {
     }
 
     fn enter(&mut self, plan: Option<Rc<Plan>>) {
-        if plan.as_ref().is_some_and(|plan| self.is_won_by(plan.cost)) {
+        if let Some(entries) = &mut self.entries {
+            entries.extend(plan);
+        } else if plan.as_ref().is_some_and(|plan| self.is_won_by(plan.cost)) {
             self.best = plan;
         }
     }
@@ -114,33 +121,43 @@ struct Search<'a> {
 
 /// Nothing if some operator has no implementation.
 pub fn solve(statement: &mut Statement, context: Context) -> Option<Solution> {
-    let steps = split_aggregates(statement, context);
-    let statement = &*statement;
-    let mut search = Search {
-        memo: Memo::new(&statement.columns, &statement.ctes, steps, context),
-        statement,
-        context,
-        rates: Rates(context.settings),
-        winners: vec![],
-        subqueries: vec![None; statement.subqueries.len()],
-        ctes: vec![None; statement.ctes.len()],
-    };
-    let mut request = Request::whole(Distribution::Leader);
-    if let Some(share) = context.settings.cursor_fraction {
-        request = request.stopping_at(share);
-    }
-    let main = search.plan_tree(&statement.main.rel, |_| request)?;
+    let (search, main) = Search::run(statement, context)?;
     Some(Solution { main, subqueries: search.subqueries, ctes: search.ctes })
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    /// The finished search, and the plan of the main tree.
+    fn run(statement: &'a mut Statement, context: Context<'a>) -> Option<(Self, Rc<Plan>)> {
+        let steps = split_aggregates(statement, context);
+        let statement = &*statement;
+        let mut search = Search {
+            memo: Memo::new(&statement.columns, &statement.ctes, steps, context),
+            statement,
+            context,
+            rates: Rates(context.settings),
+            winners: vec![],
+            subqueries: vec![None; statement.subqueries.len()],
+            ctes: vec![None; statement.ctes.len()],
+        };
+        let mut request = Request::whole(Distribution::Leader);
+        if let Some(share) = context.settings.cursor_fraction {
+            request = request.stopping_at(share);
+        }
+        let main = search.plan_tree(&statement.main.rel, |_| request)?;
+        Some((search, main))
+    }
+
+    fn contest<'r>(&self, group: GroupId, request: &'r Request) -> Contest<'r> {
+        Contest { group, request, best: None, entries: None }
+    }
+
     fn best(&mut self, group: GroupId, request: &Request) -> Option<Rc<Plan>> {
         self.winners.resize_with(self.memo.groups.len(), Vec::new);
         if let Some((_, winner)) = self.winners[group.0].iter().find(|(known, _)| known == request) {
             return winner.clone();
         }
         self.context.catalog.check_interrupts();
-        let mut contest = Contest { group, request, best: None };
+        let mut contest = self.contest(group, request);
         let is_open = match request.distribution {
             Distribution::Local => true,
             Distribution::Divided => self.memo[group].facts.parallel_safe && !self.memo[group].facts.is_volatile(),
@@ -150,29 +167,34 @@ impl Search<'_> {
             }
         };
         if is_open {
-            for position in 0..self.memo[group].expressions.len() {
-                match self.memo[group].expressions[position].clone() {
-                    Logical::Scan(scan) => self.implement_scan(&mut contest, &scan),
-                    Logical::Join(join) => {
-                        self.implement_hash_join(&mut contest, &join);
-                        self.implement_loop_join(&mut contest, &join);
-                        self.implement_merge_join(&mut contest, &join);
-                    }
-                    Logical::Gate(conditions, input) => self.implement_gate(&mut contest, conditions, input),
-                    Logical::Other(op, inputs) => self.implement_operator(&mut contest, &op, &inputs),
-                }
-            }
-            self.enforce_order(&mut contest);
-            self.enforce_gathering(&mut contest);
+            self.compete(&mut contest);
         }
         self.winners[group.0].push((request.clone(), contest.best.clone()));
         contest.best
     }
 
+    /// Enters each implementation of each of the group's expressions, and then the enforcers.
+    fn compete(&mut self, contest: &mut Contest) {
+        for position in 0..self.memo[contest.group].expressions.len() {
+            match self.memo[contest.group].expressions[position].clone() {
+                Logical::Scan(scan) => self.implement_scan(contest, &scan),
+                Logical::Join(join) => {
+                    self.implement_hash_join(contest, &join);
+                    self.implement_loop_join(contest, &join);
+                    self.implement_merge_join(contest, &join);
+                }
+                Logical::Gate(conditions, input) => self.implement_gate(contest, conditions, input),
+                Logical::Other(op, inputs) => self.implement_operator(contest, &op, &inputs),
+            }
+        }
+        self.enforce_order(contest);
+        self.enforce_gathering(contest);
+    }
+
     fn offer(&self, contest: &mut Contest, candidate: Candidate) {
         if contest.is_won_by(self.with_setup(candidate.cost, &candidate)) {
             let rows = self.rows(contest.group, contest.request);
-            contest.best = Some(self.plan(&self.memo[contest.group], rows, contest.request.is_divided(), candidate));
+            contest.enter(Some(self.plan(&self.memo[contest.group], rows, contest.request.is_divided(), candidate)));
         }
     }
 

@@ -121,7 +121,7 @@ impl Search<'_> {
         input: GroupId,
     ) -> Option<Rc<Plan>> {
         let Logical::Scan(scan) = self.memo[input].expressions[0].clone() else { return None };
-        let mut contest = Contest { group: input, request, best: None };
+        let mut contest = self.contest(input, request);
         let order = request.order.iter().map(|key| (Expr::Column(key.column).expanded(definitions), *key));
         self.delegate_scan(&mut contest, &scan, order.collect());
         contest.best

@@ -21,6 +21,9 @@ const SCATTERED_ROW: f64 = 45.0;
 
 impl Search<'_> {
     pub(super) fn implement_scan(&mut self, contest: &mut Contest, scan: &Rc<Scan>) {
+        if scan.table.sharded && self.scan_shards(contest, scan) {
+            return;
+        }
         let request = contest.request;
         let is_small = scan
             .table

@@ -8,11 +8,10 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use pgrx::pg_guard;
-use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, BlockNumber, Buffer};
 
 use super::table::Table;
+use crate::postgres::shared_memory::{Region, reserve};
 use crate::postgres::version::{self, File};
 
 /// At least; more entries make it rarer that two tables want the same ones.
@@ -22,49 +21,23 @@ const STRETCH: u32 = 256;
 /// Pinning a hinted buffer does not raise its usage count, so a buffer below this one is pinned the usual way.
 const WELL_USED: u32 = 2;
 
-type Hook = Option<unsafe extern "C-unwind" fn()>;
-
 thread_local! {
     static ENTRIES: Cell<&'static [AtomicI32]> = const { Cell::new(&[]) };
-    static PREVIOUS_REQUEST: Cell<Hook> = const { Cell::new(None) };
-    static PREVIOUS_STARTUP: Cell<Hook> = const { Cell::new(None) };
 }
 
 /// Asks for the shared memory. Without it, there are no hints.
 pub fn install() {
-    // SAFETY: hooks are set while the library loads.
-    unsafe {
-        PREVIOUS_REQUEST.set(pg_sys::shmem_request_hook);
-        PREVIOUS_STARTUP.set(pg_sys::shmem_startup_hook);
-        pg_sys::shmem_request_hook = Some(request_memory);
-        pg_sys::shmem_startup_hook = Some(attach_memory);
-    }
+    reserve(Region {
+        name: c"pg_cascades buffer hints",
+        bytes: || entry_count() * size_of::<AtomicI32>(),
+        // SAFETY: the memory has that size, and any content is valid.
+        attach: |memory| ENTRIES.set(unsafe { std::slice::from_raw_parts(memory.cast(), entry_count()) }),
+    });
 }
 
 fn entry_count() -> usize {
     // SAFETY: a setting that is fixed before shared memory is sized.
     (unsafe { pg_sys::NBuffers } as usize * ENTRIES_PER_BUFFER).next_power_of_two()
-}
-
-#[pg_guard]
-unsafe extern "C-unwind" fn request_memory() {
-    // SAFETY: this is the hook in which memory may be requested.
-    unsafe {
-        PREVIOUS_REQUEST.get().into_iter().for_each(|previous| pg_guard_ffi_boundary(|| previous()));
-        pg_sys::RequestAddinShmemSpace(entry_count() * size_of::<AtomicI32>());
-    }
-}
-
-#[pg_guard]
-unsafe extern "C-unwind" fn attach_memory() {
-    // SAFETY: the memory that was requested, which outlives every backend. Any content is valid, so it needs neither
-    // initializing nor a lock.
-    unsafe {
-        PREVIOUS_STARTUP.get().into_iter().for_each(|previous| pg_guard_ffi_boundary(|| previous()));
-        let bytes = entry_count() * size_of::<AtomicI32>();
-        let memory = pg_sys::ShmemInitStruct(c"pg_cascades buffer hints".as_ptr(), bytes, &mut false);
-        ENTRIES.set(std::slice::from_raw_parts(memory.cast(), entry_count()));
-    }
 }
 
 /// The hints for one table.

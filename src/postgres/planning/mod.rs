@@ -1,5 +1,6 @@
 //! The planner state that a statement's plan is built in: its range table, parameters and dependencies.
 
+mod overrides;
 mod single_table;
 
 use pgrx::pg_sys::{self, NodeTag, Oid, PlannedStmt, Query, RTEKind, RangeTblEntry};

@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, Oid, Path, PlannerGlobal, PlannerInfo, Query, RangeTblEntry};
 
-use super::new_root;
+use super::{new_root, overrides};
 use crate::optimizer::ir::SortKey;
 use crate::postgres::expr::{junction, target_list};
 use crate::postgres::node::{Ptr, list_of, nodes};
@@ -94,6 +94,8 @@ pub struct Wishes {
     pub divided: bool,
     /// The `PARAM_EXEC` slots that the query reads.
     pub parameters: Vec<i32>,
+    /// Leaves are grouped one by one where that is possible, and the caller prunes them at run time.
+    pub by_leaf: bool,
 }
 
 /// PostgreSQL's view of its best path.
@@ -130,6 +132,7 @@ impl Wishes {
         global.parallelModeOK = self.divided;
         global.maxParallelHazard = pg_sys::PROPARALLEL_UNSAFE as _;
         let share = self.share.unwrap_or(0.0);
+        let _overrides = (overrides::without_citus(), self.by_leaf.then(overrides::aggregating_by_leaf));
         // SAFETY: a valid query that nobody else reads, as the planner changes it.
         let (root, path) = unsafe {
             let root = global.plan_subquery(query, parent.map_or(std::ptr::null_mut(), Ptr::raw), share);
@@ -141,6 +144,7 @@ impl Wishes {
             };
             (Ptr::new(root), path)
         };
+        let _unpruned = self.by_leaf.then(overrides::without_pruning);
         let value = root.zip(path).map(|(root, path)| finish(root, path));
         release_partitions(global);
         value

@@ -43,6 +43,18 @@ pub fn hook_executor_run() {
     }
 }
 
+/// # Safety
+/// The query has been started.
+pub unsafe fn run_to_end(query: *mut QueryDesc) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        cfg_select! {
+            feature = "pg18" => pg_sys::ExecutorRun(query, ScanDirection::ForwardScanDirection, 0),
+            _ => pg_sys::ExecutorRun(query, ScanDirection::ForwardScanDirection, 0, true),
+        }
+    }
+}
+
 /// Opens a table of the plan for reading, unless it is open already. Any other entry raises an error.
 pub fn range_table_relation(estate: Ptr<EState>, index: u32) -> Relation {
     // SAFETY: a live executor state.
