@@ -9,6 +9,7 @@ mod invalidation;
 mod kernels;
 mod large_queries;
 mod loading;
+mod manual;
 mod neighbours;
 mod scans;
 mod settings;
