@@ -1,9 +1,13 @@
 //! Keeps freed blocks for reuse. Batches allocate and free the same few sizes all the time, and `malloc` is slow at
 //! sizes of some kilobytes and gives such memory back to the system in between.
+//!
+//! It also keeps a failed allocation from aborting the process, which would restart the server. One that is sized by
+//! data may fail, and becomes an error. Any other falls back on a spare block, which lasts until such an error comes.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 
 /// Blocks are rounded up to a power of two within these bounds.
 const SMALLEST: usize = 16;
@@ -12,6 +16,8 @@ const CLASSES: usize = LARGEST.ilog2() as usize + 1;
 const ALIGNMENT: usize = 16;
 /// Of each size, no more than this is kept.
 const KEPT_BYTES: usize = 512 << 10;
+/// It is never touched, so it takes address space only.
+const SPARE_LAYOUT: Layout = Layout::new::<[u8; 4 << 20]>();
 
 /// A list of free blocks, each of which starts with the address of the next.
 struct FreeList {
@@ -22,6 +28,45 @@ struct FreeList {
 thread_local! {
     static FREE: [FreeList; CLASSES] =
         const { [const { FreeList { first: Cell::new(null_mut()), bytes: Cell::new(0) } }; CLASSES] };
+    static SPARE: Cell<*mut u8> = const { Cell::new(null_mut()) };
+    static MAY_FAIL: Cell<bool> = const { Cell::new(false) };
+}
+
+static LAST_RESORT: OnceLock<fn() -> !> = OnceLock::new();
+
+/// Says what to do when even the spare block is not enough. It must not unwind.
+pub fn set_last_resort(give_up: fn() -> !) {
+    LAST_RESORT.get_or_init(|| give_up);
+}
+
+/// Runs `work`, which copes with a failed allocation and does not panic.
+pub fn fallibly<T>(work: impl FnOnce() -> T) -> T {
+    MAY_FAIL.set(true);
+    let result = work();
+    MAY_FAIL.set(false);
+    result
+}
+
+/// Makes a request to the system, which changes nothing if it fails.
+#[inline(never)]
+fn ask(request: impl Fn() -> *mut u8) -> *mut u8 {
+    if SPARE.get().is_null() {
+        // SAFETY: the layout is not empty.
+        SPARE.set(unsafe { System.alloc(SPARE_LAYOUT) });
+    }
+    if MAY_FAIL.get() {
+        return if SPARE.get().is_null() { null_mut() } else { request() };
+    }
+    let mut block = request();
+    if block.is_null() && !SPARE.get().is_null() {
+        // SAFETY: it was allocated above.
+        unsafe { System.dealloc(SPARE.replace(null_mut()), SPARE_LAYOUT) };
+        block = request();
+    }
+    match LAST_RESORT.get() {
+        Some(give_up) if block.is_null() => give_up(),
+        _ => block,
+    }
 }
 
 struct Recycling;
@@ -47,11 +92,11 @@ unsafe impl GlobalAlloc for Recycling {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract; a listed block starts with an aligned address.
         unsafe {
-            let Some(block) = rounded(layout) else { return System.alloc(layout) };
+            let Some(block) = rounded(layout) else { return ask(|| System.alloc(layout)) };
             with_list(block, |list| {
                 let first = list.first.get();
                 if first.is_null() {
-                    return System.alloc(block);
+                    return ask(|| System.alloc(block));
                 }
                 list.first.set(first.cast::<*mut u8>().read());
                 list.bytes.set(list.bytes.get() - block.size());
@@ -80,7 +125,7 @@ unsafe impl GlobalAlloc for Recycling {
         // SAFETY: the caller's contract, and a block of at least that size.
         unsafe {
             if rounded(layout).is_none() {
-                return System.alloc_zeroed(layout);
+                return ask(|| System.alloc_zeroed(layout));
             }
             let pointer = self.alloc(layout);
             if !pointer.is_null() {
@@ -95,7 +140,7 @@ unsafe impl GlobalAlloc for Recycling {
         unsafe {
             let wanted = Layout::from_size_align_unchecked(size, layout.align());
             match (rounded(layout), rounded(wanted)) {
-                (None, None) => System.realloc(pointer, layout, size),
+                (None, None) => ask(|| System.realloc(pointer, layout, size)),
                 (old, new) if old == new => pointer,
                 _ => {
                     let moved = self.alloc(wanted);

@@ -19,6 +19,8 @@ pub extern "C-unwind" fn _PG_init() {
     planner::install();
     executor::register();
     postgres::error::install();
+    postgres::host::install();
+    postgres::in_use::install();
     postgres::heap::hints::install();
     postgres::counters::install();
 }

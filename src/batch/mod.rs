@@ -5,6 +5,7 @@ mod arena;
 pub mod datum;
 pub mod decimal;
 pub mod hash;
+pub mod host;
 mod interner;
 pub mod kernels;
 pub mod key_filter;
@@ -18,10 +19,12 @@ pub use datum::Layout;
 pub use store::{Column, Store, concatenate};
 pub use vector::{BATCH_ROWS, Batch, NO_ROW, Scale, Shared, Values, Vector};
 
-/// Makes room for `more` items. A failure is a panic, and so an ordinary error, where `Vec` would abort the server.
+/// Makes room for `more` items. A failure is an ordinary error, where `Vec` would end the session.
 #[inline]
 pub fn reserve<T>(items: &mut Vec<T>, more: usize) {
-    assert!(items.try_reserve(more).is_ok(), "out of memory");
+    if items.capacity() - items.len() < more {
+        host::grow(|| items.try_reserve(more));
+    }
 }
 
 /// `Vec::resize`, failing as [`reserve`] does.

@@ -7,6 +7,7 @@ use std::cmp::Ordering;
 
 use super::datum::{any_toasted, payload};
 use super::decimal::{pack, unpack};
+use super::host::check_interrupts;
 use super::kernels::{Domain, Padding, ordered_bits};
 use super::{Arena, Batch, Shared, Values, Vector, concatenate, reserve};
 
@@ -16,6 +17,8 @@ pub const BYTES_PER_ROW: usize = size_of::<Entry>() + size_of::<u32>();
 const BYTES_PER_WORD: usize = 7;
 /// Strings that agree this far are compared in full, which bounds the recursion.
 const LONGEST_PREFIX: usize = 16 * BYTES_PER_WORD;
+/// More entries are sorted in parts, between which a cancel is noticed.
+const ENTRIES_PER_PART: usize = 1 << 20;
 
 pub struct Key {
     pub column: usize,
@@ -104,7 +107,7 @@ impl<'a> Sortable<'a> {
     fn sort_by_word(&self, entries: &mut [Entry], word_of: impl Fn(usize) -> i64) {
         let flip = -i64::from(self.key.descending);
         entries.iter_mut().for_each(|entry| entry.word = word_of(entry.row as usize) ^ flip);
-        entries.sort_unstable_by_key(|entry| entry.word);
+        sort_in_parts(entries, &|a, b| a.word.cmp(&b.word));
     }
 }
 
@@ -123,6 +126,17 @@ fn text_word(text: &[u8]) -> i64 {
             .fold(text.len() as u64, |word, (&byte, shift)| word | u64::from(byte) << shift),
     };
     word as i64 ^ i64::MIN
+}
+
+fn sort_in_parts(entries: &mut [Entry], compare: &impl Fn(&Entry, &Entry) -> Ordering) {
+    check_interrupts();
+    if entries.len() <= ENTRIES_PER_PART {
+        entries.sort_unstable_by(compare);
+    } else if !entries.is_sorted_by(|a, b| compare(a, b).is_le()) {
+        let (low, _, high) = entries.select_nth_unstable_by(entries.len() / 2, compare);
+        sort_in_parts(low, compare);
+        sort_in_parts(high, compare);
+    }
 }
 
 fn ties(entries: &mut [Entry]) -> impl Iterator<Item = &mut [Entry]> {
@@ -153,7 +167,7 @@ fn sort_values(entries: &mut [Entry], keys: &[Sortable], offset: usize) {
             }
         }
         _ => {
-            entries.sort_unstable_by(|a, b| key.compare(a.row, b.row));
+            sort_in_parts(entries, &|a, b| key.compare(a.row, b.row));
             if !later.is_empty() {
                 entries.chunk_by_mut(|a, b| key.compare(a.row, b.row).is_eq()).for_each(|run| sort(run, later));
             }

@@ -66,7 +66,7 @@ impl Database {
             self.partitions
                 .borrow_mut()
                 .entry(entry.relid)
-                .or_insert_with(|| Rc::new(Partitions::open(entry.relid)))
+                .or_insert_with(|| Rc::new(self.open_partitions(entry)))
                 .clone()
         });
         if partitions.as_ref().is_some_and(|partitions| partitions.tree.omits_detached()) {
@@ -78,6 +78,15 @@ impl Database {
         let table = Table { sharded, ..bound.describe(self.tables.borrow().len()) };
         self.tables.borrow_mut().push(Rc::new(bound));
         table
+    }
+
+    fn open_partitions(&self, entry: Ptr<RangeTblEntry>) -> Partitions {
+        let partitions = Partitions::open(entry.relid);
+        // Only a partition's own parent is told when it comes or goes.
+        for branch in partitions.tree.branches() {
+            self.planning.add_leaf(*branch, entry.names().expect("an entry has a name"));
+        }
+        partitions
     }
 
     pub(super) fn describe_type(&self, ty: Type) -> Column {

@@ -40,11 +40,7 @@ pub struct Partitions {
 impl Partitions {
     pub fn open(root: Oid) -> Partitions {
         let tree = PartitionTree::open(root);
-        let classes: Vec<Class> = tree
-            .leaves()
-            .iter()
-            .map(|leaf| Class::of(*leaf).expect("a leaf outlives the lock on its parent"))
-            .collect();
+        let classes: Vec<Class> = tree.leaves().iter().map(|leaf| Class::of_partition(*leaf)).collect();
         Partitions { sizes: vec![OnceCell::new(); classes.len()], classes, tree }
     }
 

@@ -12,6 +12,7 @@ use super::node::{self, Input, Node, Operator};
 use super::pruning::{PlannedLeaves, Router};
 use super::spec::{SelectorSpec, SelectorTarget};
 use crate::batch::Batch;
+use crate::postgres::error::keeping_errors_whole;
 use crate::postgres::explain::Explain;
 use crate::postgres::node::Ptr;
 use crate::postgres::partition::LeafSet;
@@ -156,15 +157,15 @@ pub fn install() {
     }
 }
 
-#[pg_guard]
+/// Every statement starts here, so it is unguarded: errors pass as they are.
 unsafe extern "C-unwind" fn start_executor(query: *mut QueryDesc, flags: c_int) {
-    let before = PARAMETERIZED_SELECTORS.get();
-    // SAFETY: the hook's own arguments. The plan's state is complete once the executor has started.
+    unsafe extern "C-unwind" {
+        fn standard_ExecutorStart(query: *mut QueryDesc, flags: c_int);
+    }
+    let (before, next) = (PARAMETERIZED_SELECTORS.get(), PREVIOUS_START.get().unwrap_or(standard_ExecutorStart));
+    // SAFETY: the hook's own arguments, and nothing here needs dropping. A started plan's state is complete.
     unsafe {
-        match PREVIOUS_START.get() {
-            Some(previous) => pg_sys::ffi::pg_guard_ffi_boundary(|| previous(query, flags)),
-            None => pg_sys::standard_ExecutorStart(query, flags),
-        }
+        keeping_errors_whole(|| next(query, flags));
         if PARAMETERIZED_SELECTORS.get() != before {
             let subplans = crate::postgres::list::pointers::<PlanState>((*(*query).estate).es_subplanstates);
             for plan in subplans.chain([(*query).planstate]) {

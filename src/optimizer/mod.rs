@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod catalog;
+mod distortion;
 mod estimate;
 mod halves;
 pub mod ir;
@@ -22,6 +23,7 @@ use std::fmt::Display;
 use std::time::Instant;
 
 pub use catalog::{Builtin, Catalog, ColumnStatistics, Delegation, Quote, ScanRequest, Selects, Split, Survey};
+pub use distortion::Distortion;
 use ir::Statement;
 use physical::Solution;
 pub use report::Report;
@@ -73,7 +75,7 @@ pub fn weigh(statement: &mut Statement, context: Context) -> Result<Report, Fail
 
 fn normalize(statement: &mut Statement, context: Context, trace: &mut Trace) -> Result<(), Failure> {
     verify(statement, "bind")?;
-    for (name, pass) in PASSES {
+    for (name, pass) in PASSES.into_iter().filter(|(name, _)| !context.settings.distortion.skips(name)) {
         pass(statement, context);
         trace.after(name, statement);
         verify(statement, name)?;

@@ -14,6 +14,7 @@ pub struct Settings {
     pub partition_selection: bool,
     pub runtime_filters: bool,
     pub trace: bool,
+    pub distortion: super::Distortion,
     /// The share of its rows that a cursor is expected to fetch.
     pub cursor_fraction: Option<f64>,
     /// Workers for one Gather; 0 rules parallel plans out.

@@ -1,5 +1,6 @@
 //! The planner hook: which statements are planned here, and what happens to the others.
 
+mod distortion;
 mod fallback;
 mod gate;
 mod handover;
@@ -25,6 +26,7 @@ use crate::optimizer::{Context, optimize};
 use crate::postgres::hooks::{self, Request};
 use crate::postgres::node::Ptr;
 use crate::postgres::planning::{Planning, is_ours};
+use crate::postgres::relation::Dropped;
 use crate::postgres::session;
 
 pub fn install() {
@@ -45,6 +47,7 @@ pub fn install() {
             "pg_cascades is not first in shared_preload_libraries, so the planner hooks before it will miss the queries that it plans"
         );
     }
+    distortion::define();
     settings::define();
     hooks::install(hooks::Handlers {
         plan,
@@ -104,6 +107,7 @@ fn fall_back(request: Request, reason: Fallback, time: Option<Duration>) -> Ptr<
 fn contained<T>(work: impl FnOnce() -> Result<T, Fallback>) -> Result<T, Fallback> {
     PgTryBuilder::new(AssertUnwindSafe(work))
         .catch_rust_panic(|caught| match caught {
+            CaughtError::RustPanic { payload, .. } if payload.is::<Dropped>() => Err(Fallback::PartitionDropped),
             CaughtError::RustPanic { ereport, .. } => {
                 Err(Fallback::Bug(format!("{} at {}:{}", ereport.message(), ereport.file(), ereport.line_number())))
             }

@@ -117,6 +117,7 @@ pub fn current(request: Request) -> Settings {
         partition_selection: PARTITION_SELECTION.get(),
         runtime_filters: RUNTIME_FILTERS.get(),
         trace: TRACE.get(),
+        distortion: super::distortion::current(),
         cursor_fraction: request.wants(pg_sys::CURSOR_OPT_FAST_PLAN).then(session::cursor_fraction),
         workers: if may_divide { session::most_workers(request.query).min(useful_workers) } else { 0 },
         ..theirs

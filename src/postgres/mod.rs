@@ -12,6 +12,8 @@ pub mod fmgr;
 pub mod function;
 pub mod heap;
 pub mod hooks;
+pub mod host;
+pub mod in_use;
 pub mod list;
 pub mod lookup;
 pub mod node;

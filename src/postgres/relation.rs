@@ -65,16 +65,28 @@ pub fn column_name(table: Oid, attno: Attno) -> Option<String> {
     }
 }
 
+/// What planning unwinds with if a partition is gone. The lock on its parent does not hold up a concurrent detach
+/// that had already begun.
+pub struct Dropped;
+
+impl Class {
+    pub fn of_partition(table: Oid) -> Class {
+        Class::of(table).unwrap_or_else(|| std::panic::panic_any(Dropped))
+    }
+}
+
 /// Locks a table for reading until the transaction ends.
 pub fn lock(table: Oid) {
     // SAFETY: takes any OID.
-    unsafe { pg_sys::LockRelationOid(table, READ) }
+    unsafe { pg_sys::LockRelationOid(table, READ) };
+    Class::of_partition(table);
 }
 
 /// Locks a table unless that means waiting.
 pub fn try_lock(table: Oid) -> bool {
     // SAFETY: takes any OID.
-    unsafe { pg_sys::ConditionalLockRelationOid(table, READ) }
+    let is_locked = unsafe { pg_sys::ConditionalLockRelationOid(table, READ) };
+    is_locked && Class::of(table).is_some()
 }
 
 /// An open table. If an error interrupts its use, the transaction's abort closes it.

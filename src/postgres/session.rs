@@ -17,6 +17,7 @@ pub fn planner_settings() -> Settings {
             partition_selection: true,
             runtime_filters: true,
             trace: false,
+            distortion: Default::default(),
             cursor_fraction: None,
             workers: 0,
             leader_participates: pg_sys::parallel_leader_participation,

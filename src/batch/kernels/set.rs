@@ -63,7 +63,7 @@ impl Integers {
 
 fn hashed<T: Eq + std::hash::Hash>(members: impl ExactSizeIterator<Item = T>) -> HashSet<T> {
     let mut set = HashSet::new();
-    assert!(set.try_reserve(members.len()).is_ok(), "out of memory");
+    crate::batch::host::grow(|| set.try_reserve(members.len()));
     set.extend(members);
     set
 }

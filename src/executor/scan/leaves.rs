@@ -13,6 +13,7 @@ use crate::executor::spec::{Ends, ScanSpec};
 use crate::postgres::counters;
 use crate::postgres::explain::Explain;
 use crate::postgres::heap::Table;
+use crate::postgres::in_use::Claim;
 use crate::postgres::node::Ptr;
 use crate::postgres::parallel::process_number;
 use crate::postgres::partition::LeafSet;
@@ -36,6 +37,7 @@ pub struct Leaves {
     /// In blocks, of the leaves that have been opened.
     sizes: Vec<Option<u32>>,
     pub scanned: LeafSet,
+    _claim: Claim,
 }
 
 impl Leaves {
@@ -65,6 +67,7 @@ impl Leaves {
             position: 0,
             sizes: vec![None; spec.leaf_count as usize],
             scanned: LeafSet::with_capacity(spec.leaf_count as usize),
+            _claim: Claim::new((0..spec.leaf_count).map(|leaf| Table::oid_of(node.estate(), spec.first_leaf + leaf))),
         }
     }
 

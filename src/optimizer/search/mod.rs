@@ -22,7 +22,7 @@ use cost::Rates;
 use super::ir::{Facts, SortKey, Statement};
 use super::memo::{Group, GroupId, Logical, Memo, split_aggregates};
 use super::physical::{Cost, Engine, Physical, Plan, Solution, SubqueryPlan};
-use super::{BatchMode, Context};
+use super::{BatchMode, Context, Distortion};
 
 /// Where a plan runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,12 +82,16 @@ struct Contest<'r> {
     best: Option<Rc<Plan>>,
     /// If present, there is never a best plan: every entry is kept here instead.
     entries: Option<Vec<Rc<Plan>>>,
+    distortion: Distortion,
 }
 
 impl Contest<'_> {
     fn is_won_by(&self, cost: Cost) -> bool {
-        let share = self.request.share;
-        self.best.as_ref().is_none_or(|best| cost.score(share) < best.cost.score(share))
+        let score = |cost: Cost| {
+            let (disabled, price) = cost.score(self.request.share);
+            (disabled, self.distortion.apparent(price))
+        };
+        self.best.as_ref().is_none_or(|best| score(cost) < score(best.cost))
     }
 
     fn enter(&mut self, plan: Option<Rc<Plan>>) {
@@ -148,7 +152,7 @@ impl<'a> Search<'a> {
     }
 
     fn contest<'r>(&self, group: GroupId, request: &'r Request) -> Contest<'r> {
-        Contest { group, request, best: None, entries: None }
+        Contest { group, request, best: None, entries: None, distortion: self.context.settings.distortion }
     }
 
     fn best(&mut self, group: GroupId, request: &Request) -> Option<Rc<Plan>> {

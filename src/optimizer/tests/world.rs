@@ -64,6 +64,7 @@ impl World {
             partition_selection: true,
             runtime_filters: true,
             trace: false,
+            distortion: Default::default(),
             cursor_fraction: None,
             workers: 0,
             leader_participates: true,

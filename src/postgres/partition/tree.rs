@@ -14,6 +14,7 @@ pub struct PartitionTree {
     pub(super) levels: Vec<Level>,
     pub(super) keys: Vec<Key>,
     leaves: Vec<Oid>,
+    branches: Vec<Oid>,
     detach_pending: bool,
 }
 
@@ -70,6 +71,11 @@ impl PartitionTree {
         &self.leaves
     }
 
+    /// The partitioned tables below the root.
+    pub fn branches(&self) -> &[Oid] {
+        &self.branches
+    }
+
     /// The root's columns that any key mentions, at any level.
     pub fn key_columns(&self) -> Vec<i16> {
         fn collect(expression: Ptr, columns: &mut Vec<i16>) -> bool {
@@ -121,7 +127,13 @@ impl PartitionTree {
     }
 
     fn read(root: Oid, detaching: Detaching) -> Self {
-        let mut tree = Self { levels: Vec::new(), keys: Vec::new(), leaves: Vec::new(), detach_pending: false };
+        let mut tree = Self {
+            levels: Vec::new(),
+            keys: Vec::new(),
+            leaves: Vec::new(),
+            branches: Vec::new(),
+            detach_pending: false,
+        };
         // SAFETY: the table is open while it is read. A parallel worker has no lock of its own yet.
         unsafe {
             let root = pg_sys::table_open(root, pg_sys::AccessShareLock as i32);
@@ -168,6 +180,7 @@ impl PartitionTree {
                     let strategy = key.strategy;
                     self.levels.push(Level { strategy, keys: vec![], bounds: None, children: vec![], leaves: 0..0 });
                 } else {
+                    self.branches.push(oid);
                     self.add_level(root, child, detaching);
                     pg_sys::table_close(child, pg_sys::NoLock as i32);
                 }

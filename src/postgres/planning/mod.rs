@@ -114,7 +114,7 @@ impl Planning {
         self.push_entry(flat)
     }
 
-    /// An entry that only lets a cached plan lock a leaf, and be told when it changes.
+    /// An entry that only lets a cached plan lock a partition, and be told when it changes.
     pub fn add_leaf(self, leaf: Oid, names: Ptr<pg_sys::Alias>) -> u32 {
         let mut entry = Ptr::<RangeTblEntry>::make();
         (entry.rtekind, entry.relid, entry.eref) = (RTEKind::RTE_RELATION, leaf, names.raw());
