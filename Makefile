@@ -8,7 +8,7 @@ MAJOR = $(shell PG_CONFIG='$(PG_CONFIG)' PG_MAJOR='$(PG_MAJOR)' $(RUN) printenv 
 FLAGS = --locked --no-default-features --features pg_cascades/pg$(or $(MAJOR),$(error No usable PostgreSQL))
 LIBRARY = $(abspath $(or $(CARGO_TARGET_DIR),target))/release/libpg_cascades.$(if $(filter Darwin,$(shell uname)),dylib,so)
 
-.PHONY: all build demo test server-test fuzz bench lint install uninstall package
+.PHONY: all build demo test server-test fuzz endure bench lint install uninstall package
 
 all: build
 
@@ -25,7 +25,10 @@ server-test:
 	$(RUN) cargo test --locked --package pg_test --no-fail-fast
 
 fuzz:
-	$(RUN) cargo run --locked --package pg_test --bin fuzz -- $(FUZZ)
+	$(RUN) cargo run --locked --profile quick --package pg_test --bin fuzz -- $(FUZZ)
+
+endure:
+	$(RUN) cargo run --locked --package pg_test --bin endure -- $(ENDURE)
 
 bench: build
 	PG_TEST_LIBRARY='$(LIBRARY)' $(RUN) cargo run --locked --release --package bench -- $(BENCH)

@@ -3,6 +3,7 @@
 mod answer;
 pub mod case_file;
 mod database;
+pub mod endurance;
 pub mod fuzz;
 mod installation;
 mod plan;

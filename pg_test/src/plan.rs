@@ -14,6 +14,11 @@ impl Plan {
         self.contains("Optimizer: pg_cascades")
     }
 
+    /// Whether an EXPLAIN ANALYZE shows a node of this kind that ran so many times.
+    pub(crate) fn runs(&self, node: &str, loops: usize) -> bool {
+        self.0.iter().any(|line| line.contains(node) && line.ends_with(&format!("loops={loops})")))
+    }
+
     /// How many leaves of `table` an EXPLAIN ANALYZE shows as read, by a `DynamicTableScan` or by nodes of their own.
     pub(crate) fn partitions_read(&self, table: &str, leaves: &[String]) -> usize {
         let mut scanned_relation = None;

@@ -8,6 +8,7 @@ use std::sync::{LazyLock, OnceLock};
 use std::{env, fs};
 
 use postgres::Config;
+use postgres::config::Host;
 
 use crate::installation::{self, program_folder};
 
@@ -51,6 +52,18 @@ impl Server {
 
     /// Starts a scratch server with further lines for `postgresql.conf`. It listens on a private socket only.
     pub fn start(settings: &str) -> Server {
+        Server::start_from("initdb", "-D data -U postgres -A trust -E UTF8 --locale=C --no-sync", settings)
+    }
+
+    /// Starts a hot standby of this scratch server.
+    pub fn standby(&self, settings: &str) -> Server {
+        let [Host::Unix(socket)] = self.config.get_hosts() else { panic!("a scratch server has one socket") };
+        let arguments = format!("-D data -h {} -p 5432 -U postgres -c fast -R --no-sync", socket.display());
+        Server::start_from("pg_basebackup", &arguments, settings)
+    }
+
+    /// `program` makes the folder `data`.
+    fn start_from(program: &str, arguments: &str, settings: &str) -> Server {
         let library = library();
         let programs = program_folder();
         let home = Home::create();
@@ -70,8 +83,7 @@ impl Server {
 
         let postgres = installation::mirror_with_extension(&home.path.join("installation"), library);
         let postgres = postgres.expect("mirror the installation");
-        let initdb = "-D data -U postgres -A trust -E UTF8 --locale=C --no-sync";
-        home.run(&programs.join("initdb"), initdb);
+        home.run(&programs.join(program), arguments);
         let path = home.path.display();
         let configuration = format!("{SETTINGS}unix_socket_directories = '{path}'\n{settings}\n");
         fs::write(home.path.join("data/postgresql.conf"), configuration).expect("write the configuration");

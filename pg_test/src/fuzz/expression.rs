@@ -44,7 +44,11 @@ impl Generator<'_> {
         let sql = match random.below(12) {
             0 => format!("case when {} then {first} else {} end", self.condition(scope, depth - 1), same()),
             1 => format!("case {} when 1 then {first} when 2 then {} end", self.operand(Kind::Integer, scope), same()),
-            2 | 3 => format!("{}({first}, {})", random.pick(&["coalesce", "coalesce", "nullif", "least"]), same()),
+            2 | 3 => format!(
+                "{}({first}, {})",
+                random.pick(&["coalesce", "coalesce", "nullif", "least", "greatest"]),
+                same()
+            ),
             4 | 5 if self.take_subquery() => self.scalar_subquery(kind, scope),
             _ => self.computation(kind, &first, scope, depth - 1),
         };
@@ -63,21 +67,33 @@ impl Generator<'_> {
                 Some(divisor) => format!("case when {0} <> 0 then {first} / {0} end", divisor.sql),
                 None => format!("(length({}) % 9)", of(Kind::Text)),
             },
+            (Kind::Integer, 5) if scope.has(Kind::Json) => format!("({} ->> 'n')::int", of(Kind::Json)),
+            (Kind::Integer, 5) if scope.has(Kind::Array) => format!("({})[1]", of(Kind::Array)),
             (Kind::Numeric, 0) => format!("round({first} * {}, 2)", of(kind)),
             (Kind::Numeric, 1) => format!("({first} * {})", of(Kind::Integer)),
             (Kind::Numeric, 2) => format!("({first} / nullif({}, 0))::numeric(30, 2)", of(kind)),
-            (Kind::Integer | Kind::Numeric | Kind::Float, _) => format!("({first} {sign} {})", of(kind)),
+            (Kind::Integer | Kind::Numeric | Kind::Float | Kind::Interval, _) => {
+                format!("({first} {sign} {})", of(kind))
+            }
             (Kind::Text, 0) => format!("({first} || {})", of(kind)),
             (Kind::Text, 1) => format!("{}::text", of(self.random.pick(&[Kind::Char, Kind::Integer, Kind::Numeric]))),
             (Kind::Text, 2 | 3) => format!("substr({first}, 1, 2)"),
             (Kind::Text, _) => format!("lower({first})"),
             (Kind::Char, _) => format!("{}::char(3)", of(Kind::Text)),
             (Kind::Date, 0..=2) => format!("{}::date", of(Kind::Timestamp)),
+            (Kind::Date, 3) if scope.has(Kind::LocalTime) => format!("{}::date", of(Kind::LocalTime)),
             (Kind::Date, _) => format!("({first} {sign} {}::int % 4)", of(Kind::Integer)),
             (Kind::Timestamp, 0 | 1) => format!("{}::timestamptz", of(Kind::Date)),
-            (Kind::Timestamp, 2) => format!("({first} {sign} interval '1 day')"),
-            (Kind::Timestamp, _) => format!("date_trunc('{}', {first})", self.random.pick(&["hour", "day", "week"])),
+            (Kind::LocalTime, 0) => format!("{}::timestamp", of(self.random.pick(&[Kind::Date, Kind::Timestamp]))),
+            (Kind::Timestamp | Kind::LocalTime, 3) => format!("({first} {sign} {})", of(Kind::Interval)),
+            (Kind::Timestamp | Kind::LocalTime, 2) => format!("({first} {sign} interval '1 day')"),
+            (Kind::Timestamp | Kind::LocalTime, _) => {
+                format!("date_trunc('{}', {first})", self.random.pick(&["hour", "day", "week"]))
+            }
             (Kind::Bool, _) => format!("({})", self.condition(scope, depth)),
+            (Kind::Array, _) => format!("({first} || {}::int)", of(Kind::Integer)),
+            (Kind::Json, _) => format!("jsonb_build_object('n', {})", of(Kind::Integer)),
+            (Kind::Uuid | Kind::Enum, _) => format!("{first}::text::{}", kind.column_types()[0]),
         }
     }
 
@@ -90,7 +106,7 @@ impl Generator<'_> {
         let inner = || self.condition(scope, depth - 1);
         let Value { sql: left, kind } = self.value(scope, depth);
         let not = random.pick(&["", "", "not "]);
-        let sql = match random.below(20) {
+        let sql = match random.below(23) {
             0..=3 if depth > 0 => {
                 let (first, joint) = (inner(), random.pick(&["or", "or", "and"]));
                 either(format!("({first} {joint} {})", inner()), first)
@@ -109,6 +125,16 @@ impl Generator<'_> {
             14 => format!("{left} is {not}distinct from {}", self.operand(kind, scope)),
             15 if matches!(kind, Kind::Text | Kind::Char) => {
                 format!("{left} {not}like '{}'", random.pick(&["a%", "%b", "%d%", "_", "_%_", "b"]))
+            }
+            15 if matches!(kind, Kind::Array | Kind::Json) => format!("{left} @> {}", self.literal(kind)),
+            20 if kind != Kind::Array => {
+                let elements = list(random.several(1..=3, || self.expression(kind, scope, 0)), ", ");
+                format!("{left} {} (array[{elements}])", random.pick(&["= any", "= any", "<> all", "< any", ">= all"]))
+            }
+            21 => {
+                let second = self.value(scope, 0);
+                let (first_bound, second_bound) = (self.literal(kind), self.expression(second.kind, scope, 0));
+                format!("({left}, {}) {} ({first_bound}, {second_bound})", second.sql, self.comparison())
             }
             15 | 16 => {
                 let right = self.expression(random.pick(kind.comparable()), scope, depth);
@@ -130,8 +156,8 @@ impl Generator<'_> {
         };
         let Some(Value { sql: first, kind }) = random.try_pick(columns.iter().cloned()) else { return "true".into() };
         let (first, kind) = match random.below(3) {
-            0 if kind == Kind::Timestamp => (format!("{first}::date"), Kind::Date),
-            1 if kind == Kind::Timestamp => (format!("date_trunc('day', {first})"), kind),
+            0 if matches!(kind, Kind::Timestamp | Kind::LocalTime) => (format!("{first}::date"), Kind::Date),
+            1 if matches!(kind, Kind::Timestamp | Kind::LocalTime) => (format!("date_trunc('day', {first})"), kind),
             _ => (first, kind),
         };
         let partners = others.columns.iter().filter(|column| kind.comparable().contains(&column.kind));
@@ -167,13 +193,27 @@ impl Generator<'_> {
                 let statistic = random.pick(&["avg", "avg", "stddev_samp", "var_pop"]);
                 format!("round({}, 2)", call(statistic, of(random.pick(&[kind, Kind::Integer]))))
             }
-            (Kind::Numeric, 1..=3) => call("sum", of(kind)),
+            (Kind::Numeric | Kind::Interval, 1..=3) => call("sum", of(kind)),
             (Kind::Float, 0..=2) => call("sum", format!("{}::float8", of(kind))),
             (Kind::Text, 0 | 1) if over.is_empty() => {
                 let text = self.random.try_pick(&scope.columns).map_or("1", |column| &column.sql);
                 format!("md5({})", call("string_agg", format!("{text}::text, ',' order by {text}::text")))
             }
             (Kind::Bool, _) => call(random.pick(&["bool_and", "bool_or"]), of(kind)),
+            (Kind::Array, 0..=3) if over.is_empty() => {
+                let element = format!("{}::int", self.operand(Kind::Integer, scope));
+                format!("({})[1:3]", call("array_agg", format!("{element} order by {element}")))
+            }
+            (_, 5) if over.is_empty() && random.percent(30) => {
+                format!(
+                    "{} within group (order by {}){tail}",
+                    random.pick(&["mode()", "percentile_disc(0.5)"]),
+                    of(kind)
+                )
+            }
+            (Kind::Uuid | Kind::Json, _) => {
+                format!("{}::{}", call("min", format!("{}::text", of(kind))), kind.column_types()[0])
+            }
             _ => call(random.pick(&["min", "max"]), of(kind)),
         };
         either(sql, kind.null())
@@ -204,10 +244,19 @@ impl Generator<'_> {
         let order: Vec<_> = self.random.shuffled(&scope.columns).iter().map(|column| column.sql.as_str()).collect();
         let window = format!("{} order by {}", self.window_partition(scope), order.join(", "));
         let Value { sql, kind } = self.value(scope, 0);
-        match self.random.below(3) {
-            0 => Value { sql: format!("row_number() over ({window})"), kind: Kind::Integer },
-            1 => Value { sql: format!("lag({sql}) over ({window})"), kind },
-            _ => Value { sql: self.aggregate(kind, scope, &format!(" over ({window} rows 2 preceding)")), kind },
+        let random = self.random;
+        match random.below(3) {
+            0 => {
+                let function = random.pick(&["row_number()", "row_number()", "ntile(3)"]);
+                Value { sql: format!("{function} over ({window})"), kind: Kind::Integer }
+            }
+            1 => {
+                Value { sql: format!("{}({sql}) over ({window})", random.pick(&["lag", "lead", "first_value"])), kind }
+            }
+            _ => {
+                let over = format!(" over ({window} rows {} preceding)", random.pick(&["2", "unbounded"]));
+                Value { sql: self.aggregate(kind, scope, &over), kind }
+            }
         }
     }
 

@@ -22,6 +22,10 @@ impl Scope {
         Scope { outer: Vec::new(), ..self.clone() }
     }
 
+    pub fn has(&self, kind: Kind) -> bool {
+        self.columns.iter().any(|column| column.kind == kind)
+    }
+
     fn visible(&self) -> Vec<Value> {
         [&self.columns[..], &self.outer].concat()
     }
@@ -137,10 +141,14 @@ impl<'a> Generator<'a> {
         let with = if random.percent(15) && self.take_subquery() { self.with_clause(outer) } else { String::new() };
         let Query { mut sql, kinds } = self.select(outer, None);
         while random.percent(12) && self.take_subquery() {
-            let operation = random.pick(&["union all", "union all", "union", "intersect", "except", "except all"]);
+            let operation = random.pick(&["union", "union", "union", "intersect", "except", "except"]).to_owned()
+                + random.pick(&["", " all"]);
             sql = either(format!("({sql}) {operation} ({})", self.select(outer, Some(&kinds)).sql), &sql);
         }
         self.ctes.borrow_mut().truncate(visible_ctes);
+        if random.percent(2) {
+            sql = either(format!("select * from ({sql} order by 1 fetch first 2 rows with ties) tied"), &sql);
+        }
         let order = random.maybe(25, || {
             let limit = || format!(" limit {} offset {}", random.pick(&[1, 3, 20]), random.pick(&[0, 0, 2]));
             self.total_order(kinds.len()) + &random.maybe(60, limit)
@@ -290,6 +298,15 @@ impl<'a> Generator<'a> {
                 let sql = format!("select * from (values {}) v (c1, c2)", list(random.several(1..=5, row), ", "));
                 self.derived_table(Query { sql, kinds }, outer)
             }
+            (20, _) if random.percent(60) => {
+                let outer_scope = Scope { columns: outer.to_vec(), ..Scope::default() };
+                let call = match random.below(2) {
+                    0 => format!("generate_series(0, {}::int % 8)", self.operand(Kind::Integer, &outer_scope)),
+                    _ => format!("unnest({})", self.operand(Kind::Array, &outer_scope)),
+                };
+                let sql = format!("select * from {call} with ordinality f (c1, c2)");
+                self.derived_table(Query { sql, kinds: vec![Kind::Integer; 2] }, outer)
+            }
             // A large table in a correlated subquery would take too long.
             _ => self.table(outer.is_empty() && random.percent(40) && take(&self.large_tables_left), outer),
         }
@@ -323,6 +340,10 @@ impl<'a> Generator<'a> {
 
     pub fn scalar_subquery(&self, kind: Kind, scope: &Scope) -> String {
         let outer = self.correlation(scope);
+        if kind == Kind::Array && self.random.percent(50) {
+            let element = self.select(&outer, Some(&[Kind::Integer])).sql;
+            return format!("array(select c1::int from ({element}) e order by 1 limit 3)");
+        }
         if self.random.percent(30) {
             return format!("({}{} limit 1)", self.select(&outer, Some(&[kind])).sql, self.total_order(1));
         }

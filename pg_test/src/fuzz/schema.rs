@@ -1,5 +1,7 @@
 //! Random tables: their layouts, rows, histories, indexes and statistics.
 
+use std::collections::BTreeSet;
+
 use super::kind::{DOMAIN, Kind, Value};
 use super::random::Random;
 use super::script::{either, optional};
@@ -23,7 +25,8 @@ impl Schema {
         let row_counts = [random.pick(&[600, 2500, 5000]), 60, 30, 24, 12, random.pick(&[0, 1, 4, 8, 24])];
         let (tables, scripts): (Vec<_>, Vec<_>) =
             row_counts.iter().enumerate().map(|(number, &rows)| Builder::new(random, number).build(rows)).unzip();
-        Schema { tables, script: scripts.into_iter().map(optional).collect() }
+        let sink = optional("create table sink (line text);\ngrant insert on sink to public;\n");
+        Schema { tables, script: Kind::definitions() + &sink + &scripts.into_iter().map(optional).collect::<String>() }
     }
 }
 
@@ -39,6 +42,7 @@ struct Builder<'a> {
     name: String,
     columns: Vec<Column>,
     keys: Vec<Value>,
+    has_computed_key: bool,
     /// What a row must satisfy to have a partition.
     admission: Vec<String>,
     leaves: Vec<String>,
@@ -52,7 +56,8 @@ impl<'a> Builder<'a> {
         kinds.extend(random.several(2..=5, || random.pick(&Kind::WEIGHTED)));
         columns.extend(kinds.into_iter().enumerate().map(|(position, kind)| Self::column(random, position, kind)));
         let columns = random.shuffled(columns);
-        Builder { random, name: format!("t{number}"), columns, keys: vec![], admission: vec![], leaves: vec![] }
+        let (keys, has_computed_key, admission, leaves) = Default::default();
+        Builder { random, name: format!("t{number}"), columns, keys, has_computed_key, admission, leaves }
     }
 
     fn column(random: &Random, position: usize, kind: Kind) -> Column {
@@ -74,6 +79,12 @@ impl<'a> Builder<'a> {
             Kind::Date => format!("date '2024-03-31' - {ordinal}"),
             Kind::Timestamp => format!("timestamptz '2024-04-01 00:00+00' - {ordinal} * interval '470 minutes'"),
             Kind::Bool => format!("{ordinal} % 2 = 0"),
+            Kind::LocalTime => format!("timestamp '2024-04-01' - {ordinal} * interval '8 hours'"),
+            Kind::Interval => format!("{ordinal} * interval '1 minute'"),
+            Kind::Uuid => format!("lpad(({ordinal})::text, 32, '0')::uuid"),
+            Kind::Enum => format!("('g' || {ordinal})::grade"),
+            Kind::Array => format!("array[{ordinal}, nullif({ordinal} % 3, 2)]"),
+            Kind::Json => format!("jsonb_build_object('n', {ordinal})"),
         };
         let mut definition = format!("{name} {}", random.pick(kind.column_types()));
         if random.percent(60) {
@@ -106,8 +117,19 @@ impl<'a> Builder<'a> {
             script += &random
                 .maybe(10, || format!("create table {name}_child () inherits ({name});\n{}", self.insert("_child", 5)));
         }
+        for text in self.columns.iter().filter(|column| column.value.kind == Kind::Text) {
+            script +=
+                &random.maybe(30, || format!("alter table {name} alter {} set storage external;\n", text.value.sql));
+        }
         script += &self.insert("", rows);
         script += &self.history();
+        let policy = format!("create policy chosen on {name} using (id % 5 <> 1)");
+        script += &random.maybe(25, || format!("alter table {name} enable row level security; {policy};\n"));
+        if random.percent(15) {
+            let options = random.maybe(50, || " with (security_barrier)".into());
+            let view = format!("create view {name}{options} as select * from {name}_base where id % 11 <> 2");
+            script += &optional(format!("alter table {name} rename to {name}_base; {view};\n"));
+        }
         let columns = self.columns.into_iter().map(|column| column.value).collect();
         (Table { name, columns, keys: self.keys, is_large: rows > 100 }, script)
     }
@@ -156,7 +178,9 @@ impl<'a> Builder<'a> {
         let (first, second) = (self.any_column(), self.any_column());
         self.keys.push(first.clone());
         let kind = first.kind;
-        let key = if kind == Kind::Integer && random.percent(10) { format!("(abs({}))", first.sql) } else { first.sql };
+        let is_computed = kind == Kind::Integer && random.percent(10);
+        self.has_computed_key |= is_computed;
+        let key = if is_computed { format!("(abs({}))", first.sql) } else { first.sql };
         let mut ordinals = random.shuffled(0..DOMAIN);
         ordinals.truncate(random.within(2..=6));
         ordinals.sort();
@@ -209,6 +233,22 @@ impl<'a> Builder<'a> {
             let value = Value { sql: "added".into(), kind: Kind::Integer };
             self.columns.push(Column { value, definition: String::new(), source: String::new() });
         }
+        if random.percent(12) {
+            let column = "derived int generated always as (id % 6) stored";
+            script += &optional(format!("alter table {name} add column {column};\n"));
+            let value = Value { sql: "derived".into(), kind: Kind::Integer };
+            self.columns.push(Column { value, definition: String::new(), source: String::new() });
+        }
+        if !self.leaves.is_empty() && !self.has_computed_key {
+            let keys: BTreeSet<_> = self.keys.iter().map(|key| key.sql.as_str()).chain(["id"]).collect();
+            script +=
+                &random.maybe(30, || format!("create unique index on {name} ({});\n", Vec::from_iter(keys).join(", ")));
+        }
+        let (first, second) = (self.any_column().sql, self.any_column().sql);
+        if first != second {
+            script +=
+                &random.maybe(15, || format!("create statistics {name}_pair on {first}, {second} from {name};\n"));
+        }
         script.extend(random.several(0..=3, || optional(self.index())));
         script += &match random.below(10) {
             0 => String::new(),
@@ -216,6 +256,7 @@ impl<'a> Builder<'a> {
             2..=4 => optional(format!("analyze {name};\n")),
             _ => optional(format!("vacuum analyze {name};\n")),
         };
+        script += &random.maybe(20, || format!("update {name} set id = id where id % 13 = 5;\n"));
         script
     }
 
@@ -223,11 +264,15 @@ impl<'a> Builder<'a> {
         let random = self.random;
         let table = random.try_pick(&self.leaves).filter(|_| random.percent(20)).unwrap_or(&self.name);
         let (first, second) = (self.any_column(), self.any_column());
-        let shape = match random.below(8) {
+        let shape = match random.below(11) {
             0 => format!("({} desc nulls last)", first.sql),
             1 | 2 => format!("({}, {})", first.sql, second.sql),
             3 => format!("({}) where {} > {}", first.sql, second.sql, second.kind.literal(DOMAIN / 4)),
             4 => format!("using hash ({})", first.sql),
+            5 => format!("((id % 4), {})", first.sql),
+            6 if matches!(first.kind, Kind::Array | Kind::Json) => format!("using gin ({})", first.sql),
+            6 => "using brin (id)".into(),
+            7 => "(id)".into(),
             _ => format!("({})", first.sql),
         };
         format!("create index on {table} {shape};\n")

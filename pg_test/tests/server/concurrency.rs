@@ -1,8 +1,9 @@
 //! Queries beside other sessions' writes and DDL.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use pg_test::{Answer, MODES};
+use pg_test::Answer;
+use pg_test::endurance::{assert_kept, ledger};
 
 use crate::{JULY_LOANS, library};
 
@@ -14,7 +15,11 @@ fn a_leaf_that_may_be_read_is_locked_from_the_start() {
     database.run(&format!("prepare july as {JULY_LOANS}; execute july"));
     for start in [format!("declare c cursor for {JULY_LOANS}"), "execute july".into()] {
         database.run(&format!("begin; {start}"));
-        assert_eq!(other.failure("truncate loan_2").sqlstate, "55P03");
+        for change in
+            ["truncate loan_2", "drop table loan_2", "vacuum full loan_2", "alter table loan detach partition loan_2"]
+        {
+            assert_eq!(other.failure(change).sqlstate, "55P03", "{change}");
+        }
         database.run("commit");
     }
 }
@@ -38,48 +43,77 @@ fn an_open_cursor_keeps_its_snapshot_through_writes_vacuum_and_attach() {
 }
 
 #[test]
-fn serializable_transactions_cannot_both_miss_the_other_write() {
+fn a_session_cannot_change_a_leaf_that_its_cursor_has_yet_to_read() {
     let mut database = library();
-    let mut other = database.connect();
-    let read = format!("begin isolation level serializable; set pg_cascades.force = on; {JULY_LOANS}");
-    let write = "insert into loan values (0, '2024-07-07', 1, 1, 1, 1)";
-    database.run(&read);
-    other.run(&read);
-    database.run(write);
-    other.run(write);
-    database.run("commit");
-    assert_eq!(other.failure("commit").sqlstate, "40001");
+    let query = "select l.id from loan l join calendar using (day)";
+    assert!(database.plan(query).contains("DynamicTableScan"));
+    for change in [
+        "truncate loan_12",
+        "drop table loan_12",
+        "alter table loan_12 set unlogged",
+        "create index on loan_12 (id)",
+        "do $$ begin truncate loan_12; end $$",
+    ] {
+        database.run(&format!("begin; declare c no scroll cursor for {query}; fetch c; savepoint before"));
+        assert_eq!(database.failure(change).sqlstate, "55006", "{change}");
+        database.run(&format!("rollback to before; truncate nothing; fetch c; close c; {change}; rollback"));
+    }
+    assert_eq!(database.take_notices(), [""; 0]);
+}
+
+/// True once a session of this database waits for a lock in so many words.
+fn waits(words: &str) -> String {
+    format!(
+        "exists (select from pg_stat_activity
+         where datname = current_database() and wait_event_type = 'Lock' and query like '%{words}%')"
+    )
+}
+
+#[test]
+fn a_pending_detach_hides_the_leaf_from_new_snapshots_only() {
+    let mut database = library();
+    database.run(&format!("drop table loan_other; prepare july as {JULY_LOANS}"));
+    let (whole, mut detacher, mut later) = (database.value(JULY_LOANS), database.connect(), database.connect());
+    later.run(&format!("set pg_cascades.force = on; prepare july as {JULY_LOANS}; execute july"));
+    database.run("begin isolation level repeatable read; execute july");
+    std::thread::scope(|scope| {
+        scope.spawn(|| detacher.run("alter table loan detach partition loan_7 concurrently"));
+        later.wait_until(&waits("detach"));
+        for query in [JULY_LOANS, "execute july"] {
+            assert_eq!(database.value(query), whole);
+            assert_eq!(later.value(query), "0|\\N");
+        }
+        database.run("commit");
+    });
+    assert_eq!(database.value("execute july"), "0|\\N");
+}
+
+#[test]
+fn a_leaf_is_detached_and_dropped_while_planning_waits() {
+    let mut database = library();
+    database.run("drop table loan_other");
+    let query = "select count(*) from loan join calendar using (day)";
+    let expected = database.value(&format!("{query} where month < 12"));
+    let [mut reader, mut blocker, mut detacher, mut watcher] = [(); 4].map(|()| database.connect());
+    // The detach waits for `database` alone, and the reader's snapshot is older than the detach.
+    database.run("begin; lock table only loan in access share mode");
+    reader.run("begin isolation level repeatable read; set pg_cascades.force = on; select 1");
+    blocker.run("begin; lock table loan_1");
+    std::thread::scope(|scope| {
+        let detach = scope.spawn(|| detacher.run("alter table loan detach partition loan_12 concurrently"));
+        watcher.wait_until(&waits("detach"));
+        let count = scope.spawn(|| reader.value(query));
+        watcher.wait_until(&waits("join calendar"));
+        database.run("commit");
+        detach.join().unwrap();
+        database.run("drop table loan_12");
+        blocker.run("commit");
+        assert_eq!(count.join().unwrap(), expected);
+    });
+    assert_eq!(reader.take_notices(), [""; 0]);
 }
 
 #[test]
 fn a_total_holds_while_rows_move_and_partitions_change() {
-    const CHANGES: [&str; 6] = [
-        "update loan set day = make_date(2024, 1 + (id + extract(month from day)::int) % 11, 9) where id % 20 = 0",
-        "alter table loan attach partition loan_spare for values from ('2023-01-01') to ('2024-01-01')",
-        "create index concurrently spare_index on loan_3 (day)",
-        "vacuum loan",
-        "drop index concurrently spare_index",
-        "alter table loan detach partition loan_spare concurrently",
-    ];
-    let mut database = library();
-    // A concurrent detach is refused while there is a default partition.
-    database.run("drop table loan_other; create table loan_spare (like loan)");
-    let query = "select count(*), sum(fee) from loan join calendar using (day)";
-    let total = database.value(query);
-    let is_done = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        for mode in [MODES[0], MODES[5]] {
-            let (mut reader, total, is_done) = (database.connect(), &total, &is_done);
-            reader.run(&format!("{}; prepare total as {query}", mode.settings()));
-            scope.spawn(move || {
-                while !is_done.load(Ordering::Relaxed) {
-                    assert_eq!(&reader.value(query), total, "{mode:?}");
-                    assert_eq!(&reader.value("execute total"), total, "{mode:?}");
-                }
-            });
-        }
-        let outcome = CHANGES.repeat(3).into_iter().try_for_each(|change| database.try_rows(change).map(drop));
-        is_done.store(true, Ordering::Relaxed);
-        assert_eq!(outcome, Ok(()));
-    });
+    assert_kept(&[ledger::run(4, Duration::from_millis(20), |rounds| rounds < 2)]);
 }

@@ -1,20 +1,20 @@
 //! An error or a cancel in the middle of a query leaves nothing behind.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pg_test::{MODES, Session};
 use postgres::NoTls;
 
-use crate::library;
+use crate::{JULY_LOANS, library};
 
 /// Fails on a row in the middle of a page, with hash tables built and leaves open.
-const FAILING: &str = "select member_id, sum(1 / (l.id - 3000)) from loan l join calendar using (day) group by 1";
+pub const FAILING: &str = "select member_id, sum(1 / (l.id - 3000)) from loan l join calendar using (day) group by 1";
 
 /// Would run for hours.
 const ENDLESS: &str = "select count(*) from loan a, loan b, loan c where a.days + b.days + c.days < 0";
 
 /// TRUNCATE refuses a table that the session has open, and VACUUM FREEZE waits for other sessions' pins.
-fn assert_nothing_is_held(session: &mut Session, other: &mut Session) {
+pub fn assert_nothing_is_held(session: &mut Session, other: &mut Session) {
     other.run("set statement_timeout = '10s'");
     other.run("vacuum (freeze, disable_page_skipping) loan");
     session.run("begin; truncate loan, calendar; rollback");
@@ -43,33 +43,10 @@ fn a_cancel_is_answered_and_leaves_nothing() {
         let canceller = std::thread::spawn(move || {
             std::thread::sleep(Duration::from_millis(300));
             token.cancel_query(NoTls).expect("send the cancel");
-            Instant::now()
         });
-        assert_eq!(database.failure(ENDLESS).sqlstate, "57014");
-        let delay = canceller.join().unwrap().elapsed();
-        assert!(delay < Duration::from_secs(3), "{mode:?} took {delay:?}");
+        assert!(database.failure(ENDLESS).message.contains("user request"), "{mode:?}");
+        canceller.join().unwrap();
         assert_nothing_is_held(&mut database, &mut other);
-    }
-}
-
-/// Resident private memory counts Rust's allocations too, which PostgreSQL's own accounts miss.
-#[cfg(target_os = "linux")]
-#[test]
-fn errors_caught_in_a_loop_leave_no_memory() {
-    let mut database = library();
-    let resident_kilobytes = r"select substring(pg_read_file('/proc/self/status') from 'RssAnon:\s*(\d+)')";
-    for batch in ["off", "force"] {
-        database.run(&format!("set pg_cascades.batch = '{batch}'"));
-        let mut after_failing = |times: usize| {
-            database.run(&format!(
-                "do $$ begin for i in 1..{times} loop
-                   begin execute '{FAILING}'; exception when division_by_zero then end;
-                 end loop; end $$"
-            ));
-            database.value(resident_kilobytes).parse::<i64>().unwrap()
-        };
-        let (warm, later) = (after_failing(100), after_failing(600));
-        assert!(later - warm < 1024, "with batch {batch}, memory grew from {warm} kB to {later} kB");
     }
 }
 
@@ -97,4 +74,52 @@ fn the_planner_may_be_entered_again_by_a_function_that_it_folds() {
         |month| format!("select l.id from loan l join book k on k.id = book_id where day = busiest_day({month})");
     assert_eq!(database.failure(&query(0)).sqlstate, "22012");
     database.assert_same(&query(3));
+}
+
+#[test]
+fn a_bug_in_the_optimizer_falls_back_with_a_warning() {
+    let mut database = library();
+    let expected = database.value(JULY_LOANS);
+    database.run("set pg_cascades.debug_plant_bug = on");
+    assert_eq!(database.value(JULY_LOANS), expected);
+    let notices = database.take_notices().concat();
+    assert!(notices.starts_with("WARNING") && notices.contains("a planted bug"), "{notices}");
+    database.run("reset pg_cascades.debug_plant_bug");
+    assert!(database.plan(JULY_LOANS).is_ours());
+}
+
+#[test]
+fn an_error_keeps_its_code_and_context_in_every_phase() {
+    let mut database = library();
+    for volatility in ["immutable", "stable", "volatile"] {
+        database.run(&format!(
+            "create or replace function refuse() returns date {volatility} language plpgsql as $$ begin
+               raise 'refused' using errcode = 'ZQ001', table = 'loan';
+             end $$"
+        ));
+        // A stable call prunes as the executor starts, which pg_cascades takes part in even while it is off.
+        for enable in ["on", "off"] {
+            database.run(&format!("set pg_cascades.enable = {enable}"));
+            let query = "prepare refused as select count(*) from loan where day = refuse(); execute refused";
+            let error = database.client.simple_query(query).unwrap_err();
+            let error = error.as_db_error().unwrap();
+            assert_eq!((error.code().code(), error.table()), ("ZQ001", Some("loan")), "{volatility}, {enable}");
+            assert!(error.where_().is_some_and(|context| context.contains("refuse()")), "{volatility}, {enable}");
+            database.run("deallocate all");
+        }
+    }
+}
+
+#[test]
+fn endless_recursion_through_a_plan_ends_at_the_stack_limit() {
+    let mut database = library();
+    database.run(
+        "create function deeper(int) returns bigint stable language plpgsql as $$ begin
+           return (select sum(deeper(m.id)) from member m join branch b on b.id = m.branch_id where m.id <= $1);
+         end $$",
+    );
+    for mode in &MODES[..3] {
+        database.run(&mode.settings());
+        assert_eq!(database.failure("select deeper(1)").sqlstate, "54001");
+    }
 }

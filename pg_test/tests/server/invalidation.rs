@@ -32,6 +32,22 @@ fn partitions_come_and_go() {
 }
 
 #[test]
+fn partitions_come_and_go_on_a_lower_level() {
+    let mut database = library();
+    database.run(
+        "drop table loan_7;
+         create table loan_7 partition of loan for values from ('2024-07-01') to ('2024-08-01') partition by list (days)",
+    );
+    let changes = [
+        "create table short partition of loan_7 for values in (1); insert into loan values (0, '2024-07-07', 1, 1, 1, 1)",
+        "create table long (like loan); insert into long values (0, '2024-07-07', 1, 1, 2, 1);
+         alter table loan_7 attach partition long for values in (2)",
+        "alter table loan_7 detach partition short",
+    ];
+    assert_follows(&mut database, JULY_LOANS, &changes);
+}
+
+#[test]
 fn a_view_or_a_folded_function_is_replaced() {
     let mut database = library();
     let function = |month| format!("create or replace function chosen() returns int immutable return {month}");

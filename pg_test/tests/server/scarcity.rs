@@ -1,0 +1,85 @@
+//! A backend that runs out of memory or disk gives the right answer or an ordinary error, and goes on.
+//!
+//! `prlimit` caps one backend of a server that no other test uses.
+
+use pg_test::{Answer, Database, MODES, Server, Session};
+
+const QUERIES: [&str; 6] = [
+    "select count(*), sum(b.level) from reading a join reading b using (note)",
+    "select count(*) from (select note, sum(level), string_agg(note, '') from reading group by 1 having count(*) > 0) g",
+    "select count(distinct note), count(distinct weight) from reading",
+    "select id from reading order by weight, level, note offset 99990",
+    "select max(total) from (select sum(level) over (partition by id % 2) as total from reading) w",
+    "with kept as materialized (table reading) select max(note), (select max(level) from kept) from kept",
+];
+
+/// The database, and what each query gives.
+fn readings(server: &Server) -> (Database<'_>, Vec<Answer>) {
+    let mut database = Database::on(server);
+    database.run(
+        "create unlogged table reading as select id, id % 1000 * 0.25 as level, hashint4(id)::float8 as weight,
+           md5(id::text) as note from generate_series(1, 100000) id",
+    );
+    database.run("vacuum (freeze, analyze)");
+    // A capped backend must not be the one to write the log or a page out.
+    database.run("checkpoint");
+    let expected = QUERIES.map(|query| database.reference_answer(query).unwrap());
+    (database, expected.into())
+}
+
+/// Another session sets it, since a capped one may be unable to start a program.
+fn set_limit(session: &mut Session, process: &str, resource: &str, bytes: &str) {
+    session.run(&format!("copy (select where false) to program 'prlimit --pid {process} --{resource}={bytes}:'"));
+}
+
+/// Returns whether it was the error.
+#[track_caller]
+fn is_refused(session: &mut Session, query: &str, expected: &Answer, sqlstate: &str) -> bool {
+    match session.answer(query).normalized(query) {
+        Answer::Error(failure) => {
+            assert_eq!(failure.sqlstate, sqlstate, "{}\n{query}", failure.message);
+            assert!(failure.message.starts_with("ERROR"), "{}\n{query}", failure.message);
+            true
+        }
+        rows => {
+            assert_eq!(rows.difference_from(expected), None, "{query}");
+            false
+        }
+    }
+}
+
+#[test]
+fn a_memory_cap() {
+    let server = Server::start("shared_preload_libraries = 'pg_cascades'");
+    let (mut database, expected) = readings(&server);
+    for (query, expected) in QUERIES.into_iter().zip(&expected) {
+        let mut session = database.connect();
+        session.run(&format!("{}; set work_mem = '1GB'; set pg_cascades.on_fallback = error", MODES[2].settings()));
+        session.plan(query);
+        let process = session.process_id();
+        let used = session.value(r"select substring(pg_read_file('/proc/self/status') from 'VmData:\s*(\d+)')");
+        // The cap rises in small steps, so that many different allocations are the first to fail.
+        let mut caps = (1..).map(|step| (used.parse::<u64>().unwrap() + 64 * step + 16 * step * step) * 1024);
+        let refusals = caps.position(|cap| {
+            set_limit(&mut database, &process, "data", &cap.to_string());
+            !is_refused(&mut session, query, expected, "53200")
+        });
+        assert!(refusals > Some(0), "{query}");
+    }
+}
+
+#[test]
+fn a_full_temporary_disk() {
+    let server = Server::start("shared_preload_libraries = 'pg_cascades'");
+    let (mut database, expected) = readings(&server);
+    database.run(&format!("{}; set work_mem = '64kB'; set pg_cascades.on_fallback = error", MODES[2].settings()));
+    let (process, mut other) = (database.process_id(), database.connect());
+    for (query, expected) in QUERIES.into_iter().zip(&expected) {
+        set_limit(&mut other, &process, "fsize", "100000");
+        // PostgreSQL has no SQLSTATE for a file that may not grow.
+        assert!(is_refused(&mut database, query, expected, "XX000"), "{query}");
+        assert_eq!(database.value("select count(*) from pg_ls_tmpdir()"), "0");
+        set_limit(&mut other, &process, "fsize", "unlimited");
+        assert_eq!(database.check_answer(query, expected), Ok(()));
+    }
+}
