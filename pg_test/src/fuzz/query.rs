@@ -72,7 +72,7 @@ impl<'a> Generator<'a> {
             schema,
             names_used: 0.into(),
             subqueries_left: random.within(0..=4).into(),
-            large_tables_left: random.pick(&[0, 1, 1, 1, 2]).into(),
+            large_tables_left: random.pick(&[0, 1, 1, 1, if schema.may_join_large_tables { 2 } else { 1 }]).into(),
             ctes: RefCell::default(),
         };
         match random.below(20) {

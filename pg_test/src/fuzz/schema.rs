@@ -16,17 +16,24 @@ pub struct Table {
 
 pub struct Schema {
     pub tables: Vec<Table>,
+    /// Whether the large table is small enough to be joined to itself on a column with few values.
+    pub may_join_large_tables: bool,
     /// Shrinkable SQL that creates and fills the tables.
     pub script: String,
 }
 
 impl Schema {
     pub fn generate(random: &Random) -> Schema {
-        let row_counts = [random.pick(&[600, 2500, 5000]), 60, 30, 24, 12, random.pick(&[0, 1, 4, 8, 24])];
+        let row_counts =
+            [random.pick(&[300, 600, 600, 1300, 2500, 5000]), 60, 30, 24, 12, random.pick(&[0, 1, 4, 8, 24])];
         let (tables, scripts): (Vec<_>, Vec<_>) =
             row_counts.iter().enumerate().map(|(number, &rows)| Builder::new(random, number).build(rows)).unzip();
         let sink = optional("create table sink (line text);\ngrant insert on sink to public;\n");
-        Schema { tables, script: Kind::definitions() + &sink + &scripts.into_iter().map(optional).collect::<String>() }
+        Schema {
+            tables,
+            may_join_large_tables: row_counts[0] < 1000,
+            script: Kind::definitions() + &sink + &scripts.into_iter().map(optional).collect::<String>(),
+        }
     }
 }
 
