@@ -12,16 +12,16 @@ mod kernels;
 mod large_queries;
 mod loading;
 mod manual;
-mod neighbours;
 #[cfg(target_os = "linux")]
 mod memory;
+mod neighbours;
 mod scans;
 #[cfg(target_os = "linux")]
 mod scarcity;
 mod settings;
 mod shards;
-mod tools;
 mod standby;
+mod tools;
 mod ways_in;
 
 use pg_test::{Database, Server};
