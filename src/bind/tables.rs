@@ -18,6 +18,8 @@ const MEASURED_LEAVES: usize = 8;
 const SAMPLED_LEAVES: usize = 3;
 /// Assumed of a shard that has not been analyzed. It is safer to send keys to a small one than to fetch a large one.
 const UNKNOWN_SHARD: Size = Size { pages: 1000.0, rows: 100_000.0 };
+/// A value that is commoner still is mostly a placeholder, which other tables do not share.
+const MOST_SKEW: f64 = 30.0;
 
 /// One mention of a table.
 pub struct BoundTable {
@@ -89,6 +91,13 @@ impl Partitions {
             (0..count.min(from.len())).map(|part| from[(2 * part + 1) * from.len() / (2 * count.min(from.len()))]);
         middles.map(|leaf| (self.tree.leaves()[leaf], self.measure(leaf))).collect()
     }
+}
+
+/// Takes the values that are not among the commonest to be equally common.
+fn skew(statistics: &Statistics, distinct: f64) -> f64 {
+    let present = (1.0 - statistics.null_share).max(statistics.common_share).max(f64::EPSILON);
+    let rest = present - statistics.common_share;
+    ((statistics.common_agreement * distinct + rest * rest) / (present * present)).clamp(1.0, MOST_SKEW)
 }
 
 /// Up to `count` of `items`, evenly spaced from the first to the last.
@@ -246,6 +255,7 @@ impl BoundTable {
                 distinct: count(&own, all_rows) * share,
                 null_share: own.null_share,
                 correlation: own.correlation,
+                skew: skew(&own, count(&own, all_rows)),
             });
         }
         let sample = self.partitions.as_ref()?.sample(&survey.leaves, SAMPLED_LEAVES);
@@ -260,6 +270,7 @@ impl BoundTable {
             distinct: count(&fullest, rows).max(1.0) * growth,
             null_share: fullest.null_share,
             correlation: 0.0,
+            skew: skew(&fullest, count(&fullest, rows)),
         })
     }
 

@@ -170,6 +170,14 @@ impl Emitter<'_> {
         )
     }
 
+    pub(super) fn sieve(&mut self, plan: &Plan, filters: &[(Channel, ColId)], want: Want) -> Node {
+        let tested = filters.iter().map(|(_, column)| *column).collect();
+        let input = self.input(&plan.inputs[0], &want.columns().union(&tested), Bound::All);
+        let (row, mut frame) = (input.columns.clone(), Frame::over(input));
+        let filters = self.filter_uses(&mut frame, filters, &row);
+        self.custom(plan, &Spec::Project(filters), frame, &row, vec![], &want)
+    }
+
     pub(super) fn nested_loop(
         &mut self,
         plan: &Plan,

@@ -185,6 +185,7 @@ impl<'a> Emitter<'a> {
             Physical::NestedLoop { kind, on, above } => self.nested_loop(plan, *kind, on, above, want),
             Physical::MergeJoin { kind, on, keys, above } => self.merge_join(plan, *kind, on, keys, above, want),
             Physical::Selector(targets) => self.selector(plan, targets, want),
+            Physical::Sieve(filters) => self.sieve(plan, filters, want),
             Physical::Materialize => self.rigid(plan, want, |emitter, columns, _| {
                 let input = emitter.emit(&plan.inputs[0], Want::of(columns));
                 emitter.pass_through(Ptr::<pg_sys::Material>::make().plan(), plan, input)
@@ -241,7 +242,7 @@ impl<'a> Emitter<'a> {
     fn evaluate(&mut self, plan: &Plan, input: Input, want: &Want, engine: Engine) -> Node {
         if engine == Engine::Batches && !Facts::of(want.exprs()).is_volatile() {
             let row = input.columns.clone();
-            return self.custom(plan, &Spec::Project, Frame::over(input), &row, vec![], want);
+            return self.custom(plan, &Spec::Project(vec![]), Frame::over(input), &row, vec![], want);
         }
         if want.quals.is_empty() {
             return self.assemble(Ptr::<pg_sys::Result>::make().plan(), plan, Frame::over(input), want);

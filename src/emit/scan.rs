@@ -8,7 +8,7 @@ use crate::executor::spec::{Ends, FilterUse, ScanSpec, Spec};
 use crate::optimizer::Delegation;
 use crate::optimizer::ir::{ColId, ColSet, Expr, Volatility};
 use crate::optimizer::physical::{Channel, Engine, Plan, Scan};
-use crate::postgres::node::Ptr;
+use crate::postgres::node::{Ptr, list_of};
 use crate::postgres::planning::Wishes;
 use crate::postgres::{expr, relation};
 
@@ -61,11 +61,7 @@ impl Emitter<'_> {
             }
             _ => None,
         };
-        let filter_use = |(channel, column): &(Channel, ColId)| FilterUse {
-            channel: self.subscribe(&mut frame, *channel),
-            column: row.binary_search(column).expect("it is read"),
-        };
-        let spec = ScanSpec { ends, filters: filters.iter().map(filter_use).collect(), ..spec };
+        let spec = ScanSpec { ends, filters: self.filter_uses(&mut frame, filters, &row), ..spec };
         let node = self.custom(plan, &Spec::Scan(spec), frame, &row, pruning, &want);
         self.scanning(node, table.range_index)
     }
@@ -104,6 +100,14 @@ impl Emitter<'_> {
         (spec, pruning)
     }
 
+    pub(super) fn filter_uses(&self, frame: &mut Frame, filters: &[(Channel, ColId)], row: &[ColId]) -> Vec<FilterUse> {
+        let filter_use = |(channel, column): &(Channel, ColId)| FilterUse {
+            channel: self.subscribe(frame, *channel),
+            column: row.binary_search(column).expect("it is read"),
+        };
+        filters.iter().map(filter_use).collect()
+    }
+
     fn subscribe(&self, frame: &mut Frame, channel: Channel) -> i32 {
         frame.params.extend(&self.channels[&channel].params);
         self.channels[&channel].slot
@@ -131,9 +135,7 @@ impl Emitter<'_> {
             scan.conditions.iter().partition(|condition| condition.has_subplan());
         want.quals.splice(0..0, cheapest_first(kept));
         let is_simple = |target: &Expr| !target.has_subplan() && !target.is_volatile();
-        let is_direct = want.quals.is_empty()
-            && want.targets.iter().all(is_simple)
-            && terms.order.iter().all(|(value, _)| want.targets.contains(value));
+        let is_direct = want.quals.is_empty() && want.targets.iter().all(is_simple);
         let columns: Vec<ColId> = want.columns().within(&plan.columns).iter().collect();
         let mut targets = if is_direct { want.targets.clone() } else { Want::of(&columns).targets };
         let mut order = vec![];
@@ -152,6 +154,21 @@ impl Emitter<'_> {
             self.database.planning.graft(query, &wishes, self.gather).expect("the search was quoted such a plan");
         frame.params.extend(self.gather.filter(|_| terms.divided));
         let node = self.settle_params(grafted, frame);
-        if is_direct { node } else { self.evaluate(plan, Input { node, columns }, &want, Engine::Rows) }
+        match is_direct {
+            true => self.first_outputs(plan, node, want.targets.len()),
+            false => self.evaluate(plan, Input { node, columns }, &want, Engine::Rows),
+        }
+    }
+
+    /// Drops the sort keys that were added after the wanted values.
+    fn first_outputs(&mut self, plan: &Plan, mut node: Node, count: usize) -> Node {
+        if node.plan.outputs().len() == count {
+            return node;
+        }
+        if !node.plan.can_project() {
+            node = self.pass_through(Ptr::<pg_sys::Result>::make().plan(), plan, node);
+        }
+        node.plan.targetlist = list_of(node.plan.outputs().take(count));
+        node
     }
 }

@@ -40,7 +40,7 @@ fn begin(node: Node, spec: Spec) -> Box<dyn Operator> {
         Spec::HashJoin(spec) => Box::new(join::HashJoin::begin(node, spec)),
         Spec::Aggregate(spec) => Box::new(aggregate::Aggregate::begin(node, spec)),
         Spec::Selector(spec) => Box::new(selector::Selector::begin(node, spec)),
-        Spec::Project => Box::new(project::Project::begin(node)),
+        Spec::Project(filters) => Box::new(project::Project::begin(node, &filters)),
         Spec::Append { first_whole } => Box::new(append::Append::begin(node, first_whole)),
         Spec::Sort(spec) => Box::new(sort::Sort::begin(node, spec)),
         Spec::Window(spec) => Box::new(window::Window::begin(node, spec)),

@@ -32,7 +32,7 @@ pub enum Spec {
     /// `PartitionSelector`. Its row is its input's, unchanged.
     Selector(SelectorSpec),
     /// `BatchProject`. Its row is its input's, unchanged.
-    Project,
+    Project(Vec<FilterUse>),
     /// `BatchAppend`. Its row is that of each input in turn. A `parallel_aware` node runs each input from
     /// `first_whole` on in one process only; every process runs the inputs before it, which divide their rows.
     Append { first_whole: usize },
@@ -102,7 +102,7 @@ pub struct Ends {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FilterUse {
     pub channel: ChannelId,
-    /// A position in the scan's row, from 0.
+    /// A position in the node's row, from 0.
     pub column: usize,
 }
 

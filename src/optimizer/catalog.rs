@@ -116,6 +116,8 @@ pub struct ColumnStatistics {
     pub null_share: f64,
     /// Between the values' order and the rows' order on disk, from -1 to 1.
     pub correlation: f64,
+    /// How much likelier two rows are to agree than if all values were equally common.
+    pub skew: f64,
 }
 
 #[derive(Clone, Copy)]

@@ -128,6 +128,8 @@ pub enum Physical {
         above: Terms,
     },
     Selector(Vec<SelectorTarget>),
+    /// Run-time filters that no scan below can take.
+    Sieve(Vec<(Channel, ColId)>),
     Materialize,
     /// Keeps its input's rows for each value of these parameters.
     Memoize(Vec<ColId>),
@@ -233,6 +235,10 @@ impl Display for Physical {
             Physical::MergeJoin { kind, on, .. } => write!(f, "MergeJoin {kind:?} [{}]", list(&mut on.iter())),
             Physical::Selector(targets) => {
                 write!(f, "Selector {:?}", targets.iter().map(|target| target.channel).collect::<Vec<_>>())
+            }
+            Physical::Sieve(filters) => {
+                f.write_str("Sieve")?;
+                filters.iter().try_for_each(|(channel, column)| write!(f, ", {column} from {channel}"))
             }
             Physical::Materialize => f.write_str("Materialize"),
             Physical::Memoize(_) => f.write_str("Memoize"),

@@ -237,21 +237,32 @@ pub struct Statistics {
     pub null_share: f64,
     pub correlation: f64,
     pub width: u32,
+    /// The chance that two rows hold the same one of the commonest values, and the share of rows that hold any.
+    pub common_agreement: f64,
+    pub common_share: f64,
 }
 
 impl Statistics {
     /// Those of a partitioned table are `inherited`.
     pub fn of(table: Oid, attno: Attno, inherited: bool) -> Option<Statistics> {
         let read = |row: &pg_sys::FormData_pg_statistic, tuple| {
-            let mut slot = pg_sys::AttStatsSlot::default();
-            let (kind, flags) = (pg_sys::STATISTIC_KIND_CORRELATION as i32, pg_sys::ATTSTATSSLOT_NUMBERS as i32);
-            // SAFETY: a pinned row of pg_statistic; a correlation slot holds one number.
-            let correlation =
-                unsafe { pg_sys::get_attstatsslot(&mut slot, tuple, kind, Oid::INVALID, flags).then(|| *slot.numbers) };
+            let numbers = |kind: u32| {
+                let (mut slot, flags) = (pg_sys::AttStatsSlot::default(), pg_sys::ATTSTATSSLOT_NUMBERS as i32);
+                // SAFETY: a pinned row of pg_statistic. The numbers are copied into the current memory context.
+                unsafe {
+                    let is_there = pg_sys::get_attstatsslot(&mut slot, tuple, kind as i32, Oid::INVALID, flags);
+                    if is_there { std::slice::from_raw_parts(slot.numbers, slot.nnumbers as usize) } else { &[] }
+                }
+                .iter()
+                .map(|number| f64::from(*number))
+            };
+            let common = numbers(pg_sys::STATISTIC_KIND_MCV);
             Statistics {
                 distinct: row.stadistinct.into(),
                 null_share: row.stanullfrac.into(),
-                correlation: correlation.unwrap_or(0.0).into(),
+                correlation: numbers(pg_sys::STATISTIC_KIND_CORRELATION).next().unwrap_or(0.0),
+                common_agreement: common.clone().map(|share| share * share).sum(),
+                common_share: common.sum(),
                 width: row.stawidth as u32,
             }
         };

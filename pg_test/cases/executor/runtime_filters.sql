@@ -40,3 +40,13 @@ select p.id, p.weight from parcel p where id in (select id from wanted);
 --! batch Runtime Filter
 select count(*), sum(weight) from parcel p join wanted using (sent);
 select count(*), sum(weight) from parcel p join generate_series(1, 120) g on g = p.depot;
+
+-- Where a key comes from a lookup, its filter stands between that loop and the next.
+reset random_page_cost;
+create table few as select i as depot from generate_series(1, 12) i;
+analyze few;
+--! batch BatchProject
+select count(*) from few where depot in (
+  select p.depot from generate_series(1, 2000) g,
+    lateral (select depot from parcel where id = g * 10 offset 0) p,
+    lateral (select from parcel where id = p.depot offset 0) again);

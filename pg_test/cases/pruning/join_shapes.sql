@@ -18,7 +18,7 @@ select c.day, count(l.id) from calendar c left join loan l using (day) where mon
 --! reads loan 1
 select day from calendar c where month = 6 and not exists (select from loan l where l.day = c.day and l.days = 1);
 --! reads loan 2
-select count(*) from loan l join calendar c on l.day between c.day - 3 and c.day where holiday = 'spring' and month = 4;
+select l.id from loan l join calendar c on l.day between c.day - 3 and c.day where holiday = 'spring' and month = 4;
 --! reads loan 1
 select count(*) from loan l join calendar c on l.day = c.day + 10 where holiday = 'spring';
 

@@ -54,3 +54,11 @@ create index stock_old_id on stock_old (id);
 analyze stock;
 --! plan stock_old_id
 select id, year from stock where id in (7, 7000);
+
+-- The greatest value for each outer row is one step into an index.
+create table reading (meter int, taken int);
+insert into reading select i % 8, nullif(i, 800) from generate_series(1, 80000) i;
+create index on reading (meter, taken);
+vacuum analyze reading;
+--! plan Index Only Scan Backward
+select id, (select max(taken) from reading where meter = id) from generate_series(1, 9) id;

@@ -28,6 +28,8 @@ select k.genre, sum(l.fee), count(*), sum(k.price), avg(l.days) from loan l join
 select k.title, count(l.id), count(*), max(l.day) from book k left join loan l on l.book_id = k.id group by 1;
 select m.age, sum(l.fee) from loan l join member m on m.branch_id = l.days group by 1;
 select count(*), sum(l.fee) from loan l join nothing n on n.id = l.days;
+--! no-plan Group Key: (
+select upper(m.name), m.id, m.age / 10, count(*) from loan l left join member m on m.id = l.member_id group by 1, 2, 3;
 
 -- Grouping sets.
 select genre, weight, count(*), grouping(genre, weight) from book group by rollup (genre, weight);

@@ -73,3 +73,18 @@ select b.id, s.* from branch b, lateral (select age / 30, count(*) from member w
 
 -- Equal outer values that print differently must not share a result.
 select v, (select v::text from branch where id = 1) from (values (1.0), (1.00), (1)) t (v);
+
+-- An unnested subquery also has a row for account 5000, whose balance is 0. No condition may divide by it.
+create table entry as select i as account, i - 5000 as amount from generate_series(1, 9000) i;
+create table account as select i as id from generate_series(1, 400) i;
+analyze entry, account;
+--! no-plan SubPlan
+select count(*) from account a where 1 / (select sum(amount) from entry where account = a.id) < 1;
+select count(*) from account a where id > 1 / (select sum(amount) from entry where account = a.id);
+select count(*) from account a, lateral (select sum(amount) from entry where account = a.id) e where 1 / e.sum < 1;
+select count(*) from account a, lateral (select amount from entry where account = a.id limit 1) e where 1 / e.amount < 1;
+select count(e.amount) from account a left join lateral (select amount from entry where account = a.id limit 1) e on 1 / e.amount < 1;
+select count(*) from (select 1 / (select sum(amount) from entry where account = a.id) as share from account a) s where share < 1;
+select count(*) from (select (select sum(amount) from entry where account = a.id) from account a) s join branch b on b.id - 1 = 1 / s.sum;
+with s as (select (select sum(amount) from entry where account = a.id) from account a)
+select count(*) from (table s union all select 1) u where 1 / sum < 1;

@@ -73,7 +73,7 @@ pub fn custom_scan(spec: &Spec) -> Ptr<CustomScan> {
         Spec::Scan(_) => &DYNAMIC_TABLE_SCAN,
         Spec::Shards(_) => &SHARD_SCAN,
         Spec::Selector(_) => &SELECTOR,
-        Spec::Project => &PROJECT,
+        Spec::Project(_) => &PROJECT,
         Spec::Append { .. } => &APPEND,
         Spec::HashJoin(_) => &HASH_JOIN,
         Spec::Aggregate(_) => &AGGREGATE,

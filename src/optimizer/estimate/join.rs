@@ -6,7 +6,8 @@ use crate::optimizer::ir::{ColSet, Expr};
 /// How many values a join key can take, of which each side holds some. `keys` has both sides of each of its columns.
 /// `unique_pool` is the size of a table in which those columns are unique.
 pub fn key_domain(keys: &[[Spread; 2]], unique_pool: Option<f64>) -> f64 {
-    let span = |[left, right]: &[Spread; 2]| left.span.max(right.span);
+    // Where both sides have common values, those are mostly the same ones.
+    let span = |[left, right]: &[Spread; 2]| (left.span.max(right.span) / left.skew.min(right.skew)).max(1.0);
     let tables = |[left, right]: &[Spread; 2]| (left.pool, right.pool);
     // Columns that join the same two tables can have no more combinations than those have rows.
     let of_pair = |(first, key): (usize, &[Spread; 2])| {

@@ -1,11 +1,13 @@
 //! How many rows a relation has, and how its columns' values spread.
 
+mod doubt;
 mod join;
 mod scan;
 mod selectivity;
 
 use std::rc::Rc;
 
+pub use doubt::Doubt;
 use hashbrown::HashMap;
 pub use join::{Matching, key_domain};
 pub use scan::{Scan, Surveyor, partition_share};
@@ -32,11 +34,14 @@ pub struct Spread {
     pub null_share: f64,
     /// Its values follow the order of its table's rows on disk, as do the key, the year and the week of a calendar.
     pub is_in_order: bool,
+    /// How much likelier two rows are to agree than if all values were equally common.
+    pub skew: f64,
 }
 
 impl Spread {
     fn of(distinct: f64, pool: f64) -> Spread {
-        Spread { distinct: distinct.max(1.0), span: distinct.max(1.0), pool, null_share: 0.0, is_in_order: false }
+        let distinct = distinct.max(1.0);
+        Spread { distinct, span: distinct, pool, null_share: 0.0, is_in_order: false, skew: 1.0 }
     }
 
     /// What is left when `share` of `rows` rows are picked at random.
@@ -53,6 +58,7 @@ pub struct Estimate {
     pub spreads: Rc<HashMap<ColId, Spread>>,
     /// Unique keys of the pool that the rows come from.
     pub keys: Rc<[ColSet]>,
+    pub doubt: Doubt,
 }
 
 pub fn clamp_rows(rows: f64) -> f64 {
@@ -61,7 +67,7 @@ pub fn clamp_rows(rows: f64) -> f64 {
 
 impl Estimate {
     fn new(rows: f64, spreads: impl IntoIterator<Item = (ColId, Spread)>) -> Estimate {
-        Estimate { rows: clamp_rows(rows), spreads: Rc::new(spreads.into_iter().collect()), keys: Rc::default() }
+        Estimate { rows: clamp_rows(rows), spreads: Rc::new(spreads.into_iter().collect()), ..Estimate::default() }
     }
 
     fn guessed(rows: f64, columns: &[ColId]) -> Estimate {
@@ -127,11 +133,13 @@ impl Estimate {
             Op::Window(_) => inputs[0].extended(computed(inputs[0].rows.sqrt())),
             Op::Aggregate(aggregate) => inputs[0].aggregated(aggregate),
             Op::FirstOfGroup(keys) => inputs[0].with_rows(inputs[0].groups(keys.iter().map(|key| key.column))),
-            Op::Limit(limit) => inputs[0].with_rows(match (limit.rows_read(), &limit.count) {
-                (Some(rows), _) => inputs[0].rows.min(rows as f64),
-                (None, Some(_)) => inputs[0].rows * 0.1,
-                (None, None) => inputs[0].rows,
-            }),
+            Op::Limit(limit) => match (limit.rows_read().map(|rows| rows as f64), &limit.count) {
+                (Some(rows), _) if rows <= inputs[0].rows => {
+                    Estimate { doubt: Doubt::NONE, ..inputs[0].with_rows(rows) }
+                }
+                (None, Some(_)) => inputs[0].with_rows(inputs[0].rows * 0.1),
+                _ => inputs[0].clone(),
+            },
             Op::UnionAll(union) => {
                 let rows = inputs.iter().map(|input| input.rows).sum();
                 let merged = |at: usize| {
@@ -150,7 +158,8 @@ impl Estimate {
                         .filter(|spread| spread.span > 1.0)
                         .unwrap_or(Spread::of(inputs.len() as f64, inputs.len() as f64))
                 };
-                Estimate::new(rows, union.columns.iter().enumerate().map(|(at, column)| (*column, merged(at))))
+                let spreads = union.columns.iter().enumerate().map(|(at, column)| (*column, merged(at)));
+                Estimate { doubt: inputs[0].doubt, ..Estimate::new(rows, spreads) }
             }
             Op::Order(_) | Op::Barrier => inputs[0].clone(),
             Op::Scan(..) | Op::ReadCte(..) | Op::Join(..) => {
@@ -170,13 +179,16 @@ impl Estimate {
             .map(|key| (key.output, key.column))
             .chain(aggregate.carried.iter().map(|id| (*id, *id)));
         let kept = kept.filter_map(|(output, column)| Some((output, self.spread(&Expr::Column(column))?)));
-        let kept = kept.map(|(column, spread)| (column, Spread { pool: spread.pool.max(rows), ..spread }));
-        Estimate::new(rows, kept.chain(aggregate.calls.iter().map(|(column, _)| (*column, Spread::of(rows, rows)))))
+        let kept = kept.map(|(column, spread)| (column, Spread { pool: spread.pool.max(rows), skew: 1.0, ..spread }));
+        let spreads = kept.chain(aggregate.calls.iter().map(|(column, _)| (*column, Spread::of(rows, rows))));
+        let doubt = if aggregate.keys.is_empty() { Doubt::NONE } else { self.doubt };
+        Estimate { doubt, ..Estimate::new(rows, spreads) }
     }
 
     /// The same rows under other names: each new column, and the one that it stands for.
     pub fn renamed(&self, columns: &[(ColId, ColId)]) -> Estimate {
-        Estimate::new(self.rows, columns.iter().filter_map(|(own, source)| Some((*own, *self.spreads.get(source)?))))
+        let spreads = columns.iter().filter_map(|(own, source)| Some((*own, *self.spreads.get(source)?)));
+        Estimate { doubt: self.doubt, ..Estimate::new(self.rows, spreads) }
     }
 
     /// Rows of a join for each row of its left input.

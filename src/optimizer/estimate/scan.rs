@@ -4,12 +4,16 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 
-use super::{Estimate, Spread, UNKNOWN_DISTINCT, clamp_rows};
+use super::{Doubt, Estimate, Spread, UNKNOWN_DISTINCT, clamp_rows};
 use crate::optimizer::ir::{ColId, ColSet, Columns, Expr, Role, Strategy, Table, Volatility};
-use crate::optimizer::{Context, ScanRequest, Selects, Survey};
+use crate::optimizer::{ColumnStatistics, Context, ScanRequest, Selects, Survey};
 
 /// From this correlation on, a column counts as rising with the table's order.
 const IN_ORDER: f64 = 0.95;
+/// The pages that ANALYZE reads at its default target.
+const ANALYZED_PAGES: f64 = 30_000.0;
+const UNKNOWN_COLUMN: ColumnStatistics =
+    ColumnStatistics { distinct: UNKNOWN_DISTINCT, null_share: 0.0, correlation: 0.0, skew: 1.0 };
 
 /// A table with its conditions.
 pub struct Scan {
@@ -102,6 +106,14 @@ pub fn partition_share(conditions: &[(&Expr, Selects)], values: f64, row_share: 
     share * (1.0 - (1.0 - one_range).powf(values))
 }
 
+/// Corrects ANALYZE's count for a column whose equal values lie side by side. It draws its rows from some pages only,
+/// so it meets neighbours too often, and takes each value to have more rows than it has.
+fn distinct_in_runs(counted: f64, survey: &Survey) -> f64 {
+    let excess = (survey.pages / ANALYZED_PAGES).max(1.0);
+    let (seen_run, page) = (survey.rows / counted, survey.rows / survey.pages.max(1.0));
+    survey.rows / (seen_run / excess).max(seen_run - (excess - 1.0) * page).max(1.0)
+}
+
 impl Known {
     fn of(scan: &ScanRequest, context: Context) -> Known {
         let survey = context.catalog.survey(scan);
@@ -113,12 +125,12 @@ impl Known {
         let spread = |column: &ColId| {
             let is_unique = keys.iter().any(|key| key.single() == Some(*column));
             let known = context.catalog.column_statistics(scan.table, &survey, attno(column));
-            let distinct =
-                if is_unique { rows } else { known.map_or(UNKNOWN_DISTINCT, |known| known.distinct).min(rows) };
-            let (null_share, correlation) = known.map_or((0.0, 0.0), |known| (known.null_share, known.correlation));
+            let ColumnStatistics { distinct, null_share, correlation, skew } = known.unwrap_or(UNKNOWN_COLUMN);
+            let distinct = if is_unique { rows } else { distinct.min(rows) };
             // Any column with one or two values looks ordered.
             let is_in_order = correlation.abs() >= IN_ORDER && distinct > 2.0;
-            (*column, Spread { null_share, is_in_order, ..Spread::of(distinct, rows) })
+            let distinct = if is_in_order { distinct_in_runs(distinct, &survey) } else { distinct };
+            (*column, Spread { null_share, is_in_order, skew, ..Spread::of(distinct, rows) })
         };
         let unfiltered = Estimate { keys: keys.clone(), ..Estimate::new(rows, scan.own.iter().map(spread)) };
         if scan.conditions.is_empty() {
@@ -131,7 +143,8 @@ impl Known {
         }
         let shares = context.catalog.selectivities(scan, &survey, &lists);
         let own_shares: Vec<_> = subjects.into_iter().zip(shares.iter().copied()).collect();
-        let filtered = unfiltered.restricted(shares[shares.len() - 1], &own_shares);
+        let doubt = Doubt::of_table(scan.conditions, own_shares.iter().map(|(_, share)| *share));
+        let filtered = unfiltered.restricted(shares[shares.len() - 1], &own_shares, doubt);
         Known { survey, unfiltered, filtered }
     }
 

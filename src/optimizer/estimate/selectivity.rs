@@ -1,6 +1,6 @@
 //! The share of rows that meet a condition, judged from spreads alone.
 
-use super::{Estimate, Spread};
+use super::{Doubt, Estimate, Spread};
 use crate::optimizer::ir::{ColId, ColSet, Expr, Role, Strategy};
 
 const ONE_BOUND: f64 = 1.0 / 3.0;
@@ -12,7 +12,7 @@ impl Estimate {
     pub fn filtered(&self, conditions: &[Expr]) -> Estimate {
         let by_column = self.by_column(conditions);
         let shares: Vec<_> = by_column.iter().map(|(column, own)| (*column, self.selectivity_of_all(own))).collect();
-        self.restricted(self.selectivity_of_all(conditions), &shares)
+        self.restricted(self.selectivity_of_all(conditions), &shares, Doubt::of_guesses(conditions))
     }
 
     /// What `conditions` demand of each column alone.
@@ -30,7 +30,7 @@ impl Estimate {
     }
 
     /// What is left by conditions that keep `share` of the rows, and `own_shares` by those on each column alone.
-    pub(super) fn restricted(&self, share: f64, own_shares: &[(ColId, f64)]) -> Estimate {
+    pub(super) fn restricted(&self, share: f64, own_shares: &[(ColId, f64)], doubt: Doubt) -> Estimate {
         let restrict = |(column, spread): (&ColId, &Spread)| {
             // One year of a calendar is one stretch of its keys, and the facts that refer to it probably lie there.
             let narrows = |subject: &ColId| subject == column || self.spreads[subject].rises_with(spread);
@@ -39,7 +39,8 @@ impl Estimate {
             let own = narrowing.unwrap_or(1.0).max(f64::MIN_POSITIVE);
             (*column, narrowing.map_or(*spread, |own| spread.narrowed(own)).thinned(self.rows * own, share / own))
         };
-        Estimate { keys: self.keys.clone(), ..Estimate::new(self.rows * share, self.spreads.iter().map(restrict)) }
+        let left = Estimate::new(self.rows * share, self.spreads.iter().map(restrict));
+        Estimate { keys: self.keys.clone(), doubt: self.doubt + doubt, ..left }
     }
 
     pub fn selectivity_of_all<'a>(&self, conditions: impl IntoIterator<Item = &'a Expr>) -> f64 {
@@ -91,6 +92,6 @@ impl Spread {
     /// What is left by a condition on the column itself.
     fn narrowed(self, share: f64) -> Spread {
         let span = (self.span * share / (1.0 - self.null_share).max(share)).max(1.0);
-        Spread { distinct: self.distinct.min(span), span, null_share: 0.0, ..self }
+        Spread { distinct: self.distinct.min(span), span, null_share: 0.0, skew: self.skew.powf(share), ..self }
     }
 }

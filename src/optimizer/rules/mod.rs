@@ -10,6 +10,7 @@ mod place_volatile;
 mod prune;
 mod push_filters;
 mod share_ctes;
+mod shield;
 mod unnest;
 
 use std::rc::Rc;
@@ -94,6 +95,17 @@ struct Appraisal {
     /// With one run of each subquery and CTE that it uses.
     with_dependencies: f64,
     rows: f64,
+    width: f64,
+}
+
+impl Appraisal {
+    const IMPOSSIBLE: Appraisal =
+        Appraisal { cost: f64::INFINITY, with_dependencies: f64::INFINITY, rows: 1.0, width: 0.0 };
+
+    /// What it costs to keep its rows for the readers of a CTE.
+    fn storing(self, context: Context) -> f64 {
+        self.rows * context.settings.cpu_tuple_cost * (1.0 + self.width / 20.0)
+    }
 }
 
 fn appraise(tree: Tree, statement: &mut Statement, context: Context) -> Appraisal {
@@ -113,10 +125,11 @@ fn appraise(tree: Tree, statement: &mut Statement, context: Context) -> Appraisa
     let plan = search::solve(&mut trial, context);
     statement.columns = trial.columns;
     let cost = |plan: &Rc<Plan>| plan.cost.setup + plan.cost.total;
-    plan.map_or(Appraisal { cost: f64::INFINITY, with_dependencies: f64::INFINITY, rows: 1.0 }, |solution| Appraisal {
+    plan.map_or(Appraisal::IMPOSSIBLE, |solution| Appraisal {
         cost: cost(&solution.main),
         with_dependencies: solution.plans().map(cost).sum(),
         rows: solution.main.rows,
+        width: solution.main.width,
     })
 }
 

@@ -4,7 +4,9 @@
 
 use super::drop_unused;
 use crate::optimizer::Context;
-use crate::optimizer::ir::{Aggregate, ColId, ColSet, Columns, Definition, JoinKind, Op, Rel, Statement, Tree};
+use crate::optimizer::ir::{
+    Aggregate, Attno, ColSet, Columns, Definition, Expr, GroupKey, JoinKind, Op, Rel, Statement, Tree,
+};
 
 pub fn prune(statement: &mut Statement, _: Context) {
     let columns = &statement.columns;
@@ -78,25 +80,31 @@ fn prune_rel(mut rel: Rel, mut needed: ColSet, columns: &Columns) -> Rel {
     rel
 }
 
-/// Where the keys include a table's primary key, its other columns need no comparing.
+/// Where the keys include a table's primary key, its other columns need no comparing, nor does what is computed from them.
 fn carry_dependent_keys(aggregate: &mut Aggregate, input: &Rel, columns: &Columns) {
     if aggregate.sets.is_some() || aggregate.keys.len() < 2 {
         return;
     }
+    let computed: &[Definition] = if let Op::Project(definitions) = &input.op { definitions } else { &[] };
     let mut pending = vec![input];
     while let Some(rel) = pending.pop() {
         match &rel.op {
             Op::Scan(table, own) => {
-                let grouped: Vec<ColId> =
-                    aggregate.keys.iter().map(|key| key.column).filter(|id| own.contains(id)).collect();
-                let is_grouped =
-                    |attno: &_| table.not_null.contains(attno) && grouped.iter().any(|id| columns[*id].attno == *attno);
-                if let Some(unique) = table.unique_keys.iter().find(|unique| unique.iter().all(is_grouped)) {
-                    let dependent: Vec<ColId> =
-                        grouped.iter().copied().filter(|id| !unique.contains(&columns[*id].attno)).collect();
-                    aggregate.keys.retain(|key| !dependent.contains(&key.column));
-                    aggregate.carried.extend(dependent);
-                }
+                let own: ColSet = own.iter().copied().collect();
+                let key_for = |attno: &Attno| {
+                    let mut grouped = aggregate.keys.iter().map(|key| key.column);
+                    grouped
+                        .find(|id| own.contains(*id) && columns[*id].attno == *attno && table.not_null.contains(attno))
+                };
+                let unique =
+                    table.unique_keys.iter().find_map(|unique| unique.iter().map(key_for).collect::<Option<ColSet>>());
+                let is_dependent = |key: &mut GroupKey| {
+                    let value = Expr::Column(key.column).expanded(computed);
+                    unique.as_ref().is_some_and(|unique| !unique.contains(key.column))
+                        && value.only_mentions(&own)
+                        && !value.is_volatile()
+                };
+                aggregate.carried.extend(aggregate.keys.extract_if(.., is_dependent).map(|key| key.column));
             }
             Op::Filter(_) | Op::Project(_) | Op::Join(..) | Op::Barrier => pending.extend(&rel.inputs),
             _ => {}

@@ -6,8 +6,7 @@ use super::{Appraisal, appraise, prune, simplify};
 use crate::optimizer::Context;
 use crate::optimizer::ir::{ColId, ColSet, Expr, Op, Rel, Statement, Tree};
 
-/// Writing a row to the shared store, and reading it once, in units of `cpu_tuple_cost`.
-const SPOOL_WRITE: f64 = 5.0;
+/// Reading a shared row, and finding that it is not wanted, in units of `cpu_tuple_cost`.
 const SPOOL_READ: f64 = 4.0;
 
 /// A reader, in the CTE's own columns.
@@ -54,7 +53,8 @@ fn copies_are_cheaper(
     context: Context,
 ) -> bool {
     let once = appraise(shared.clone(), statement, context);
-    let spooling = once.rows * context.settings.cpu_tuple_cost * (SPOOL_WRITE + SPOOL_READ * readers.len() as f64);
+    let spooling =
+        once.storing(context) + once.rows * context.settings.cpu_tuple_cost * SPOOL_READ * readers.len() as f64;
     let mut copies = 0.0;
     for reader in readers {
         let copy: Appraisal = match reader.conditions.is_empty() {

@@ -6,6 +6,7 @@
 
 use super::decorrelate::{Decorrelator, Freed, without_order};
 use super::lift_projections::lift_projections;
+use super::shield::shield;
 use super::{appraise, drop_unused, rewrite_each, whole};
 use crate::optimizer::ir::{
     Aggregate, ColId, ColSet, Definition, Expr, Facts, JoinKind, Op, Rel, Statement, SubqueryCall, SubqueryKind, Tree,
@@ -13,8 +14,12 @@ use crate::optimizer::ir::{
 use crate::optimizer::{Builtin, Context};
 
 pub fn unnest(statement: &mut Statement, context: Context) {
-    rewrite_each(statement, |statement, rel| Unnester { statement, context, is_speculative: false }.visit(rel));
+    let mut ahead = ColSet::default();
+    rewrite_each(statement, |statement, rel| {
+        Unnester { statement, context, is_speculative: false, ahead: &mut ahead }.visit(rel)
+    });
     drop_unused(statement);
+    shield(statement, ahead);
 }
 
 struct Unnester<'a> {
@@ -22,6 +27,8 @@ struct Unnester<'a> {
     context: Context<'a>,
     /// The rewrite under way may cost more than the original, and must be weighed against it.
     is_speculative: bool,
+    /// The columns that are now computed for outer rows that do not exist too.
+    ahead: &'a mut ColSet,
 }
 
 /// A private copy of a subquery that reads the caller's expressions.
@@ -138,10 +145,7 @@ impl Unnester<'_> {
         let own = outer.columns();
         let instance = self.instantiate(call, args, &own)?;
         let is_correlated = instance.rel.outer_columns().intersects(&own);
-        let is_plain = !instance
-            .rel
-            .contains(&|op| matches!(op, Op::Aggregate(_) | Op::Window(_) | Op::Limit(_) | Op::ProjectSet(_)));
-        if is_correlated && !is_plain && instance.rel.facts().can_fail {
+        if is_correlated && !is_plain(&instance.rel) && instance.rel.facts().and(Facts::of(&instance.test)).can_fail {
             return None;
         }
         let mut conditions = vec![];
@@ -189,6 +193,7 @@ impl Unnester<'_> {
         if !self.pays(outer, &join, |rel| computing(expr, rel), |rel| computing(&value, rel)) {
             return has_joined;
         }
+        self.ahead.add_all(&join.freed.rel.columns());
         *outer = join.to(std::mem::take(outer));
         *expr = value;
         true
@@ -257,7 +262,11 @@ impl Unnester<'_> {
             Some((join, repairs, above)) => {
                 let original = |left: Rel| left.join(kind, right.clone(), on.clone());
                 let finish = |rel: Rel| rel.project(repairs.clone()).filter(above.clone());
-                if self.pays(&left, &join, original, finish) { finish(join.to(left)) } else { original(left) }
+                if !self.pays(&left, &join, original, finish) {
+                    return original(left);
+                }
+                self.ahead.add_all(&join.freed.rel.columns());
+                finish(join.to(left))
             }
             None => left.join(kind, right, on),
         }
@@ -278,6 +287,9 @@ impl Unnester<'_> {
             let (freed, repairs) =
                 self.decorrelate(left, right.clone(), |decorrelator, rel| decorrelator.free_groups(rel))?;
             return Some((Attachment { kind: JoinKind::Left, freed }, repairs, on.to_vec()));
+        }
+        if !is_plain(right) && Facts::of(on).can_fail {
+            return None;
         }
         let mut freed = self.decorrelate(left, right.clone(), |decorrelator, rel| decorrelator.free(rel))?;
         freed.conditions.extend_from_slice(on);
@@ -313,6 +325,9 @@ impl Unnester<'_> {
         }
         let subquery = &self.statement.subqueries[call.id];
         let (mut rel, names) = subquery.tree.rel.duplicate(&mut self.statement.columns);
+        let copied: Vec<ColId> =
+            names.iter().filter(|(old, _)| self.ahead.contains(**old)).map(|(_, new)| *new).collect();
+        self.ahead.extend(copied);
         let given = subquery.parameters.iter().chain(&subquery.operands);
         let value = |column: ColId| match given.clone().position(|id| *id == column) {
             Some(at) => Some(args[at].clone()),
@@ -336,6 +351,11 @@ impl Unnester<'_> {
 
 fn totals(calls: Vec<Definition>) -> Op {
     Op::Aggregate(Aggregate { calls, ..Aggregate::default() })
+}
+
+/// Whether PostgreSQL would make a join of it too, and so evaluate its parts for any row.
+fn is_plain(rel: &Rel) -> bool {
+    !rel.contains(&|op| matches!(op, Op::Aggregate(_) | Op::Window(_) | Op::Limit(_) | Op::ProjectSet(_)))
 }
 
 /// Whether it is an aggregate that always gives one row.

@@ -95,6 +95,11 @@ impl Rates<'_> {
         self.by(engine, 1.0, 0.12)
     }
 
+    /// Into a btree on a table of so many pages. The larger it is, the more of the way misses the processor's cache.
+    pub fn descent(self, pages: f64) -> f64 {
+        self.tuples(40.0 + 12.0 * (1.0 + pages / 100.0).log2())
+    }
+
     /// For writing out and reading back `bytes`, if a table of `table_bytes` overflows `limit`.
     pub fn spill(self, bytes: f64, table_bytes: f64, limit: f64) -> f64 {
         (1.0 - (limit / table_bytes).min(1.0)) * 2.0 * bytes / PAGE_BYTES * self.0.seq_page_cost

@@ -128,7 +128,8 @@ impl Search<'_> {
             _ => Matching::of(&probe.estimate, &build.estimate, &build.columns, [&term.expr]).matched_share,
         };
         let column_shares = join.keys.iter().map(alone).collect();
-        Overlap { matched_share: matching.matched_share, pairs: matching.matches, build_keys, column_shares }
+        let doubt = build.estimate.doubt.factor();
+        Overlap { matched_share: matching.matched_share, pairs: matching.matches, build_keys, column_shares, doubt }
     }
 
     fn offer_hash_join(

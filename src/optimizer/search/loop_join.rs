@@ -30,7 +30,9 @@ impl Search<'_> {
             {
                 continue;
             }
-            let sides = Loop { join, outer, outer_plan: &outer_plan, loops: loops(&outer_plan) };
+            // An estimate that is too low costs a loop far more than one that is too high.
+            let loops = outer_plan.rows.max(2.0) * self.memo[outer].estimate.doubt.factor();
+            let sides = Loop { join, outer, outer_plan: &outer_plan, loops };
             match is_lateral {
                 true => self.offer_dependent_loop(contest, &sides, inner, &join.on),
                 false => self.offer_independent_loop(contest, &sides, inner),
@@ -76,6 +78,8 @@ impl Search<'_> {
         let Some(plan) = self.best(inner, &request) else { return };
         // A search for a match that is not there reads everything.
         let read = (1.0 + request.share) / 2.0;
+        // With common keys on both sides, a lookup finds more rows than an average key has.
+        let read = read * (self.rows(contest.group, contest.request) / (sides.outer_plan.rows * plan.rows)).max(1.0);
         let run = Cost { total: plan.cost.startup + (plan.cost.total - plan.cost.startup) * read, ..plan.cost };
         let run =
             run.plus(self.rates.handover(&plan, Engine::Rows) * read + self.rates.node_setup(engine_of(&plan)) / 4.0);
@@ -88,7 +92,7 @@ impl Search<'_> {
         let parameters: Vec<ColId> =
             self.memo[inner].outer.clone().within(&self.memo[sides.outer].columns).iter().collect();
         let misses = self.memo[sides.outer].estimate.groups(parameters.iter().copied());
-        let misses = if misses * 2.0 < sides.outer_plan.rows { misses } else { loops };
+        let misses = if misses * 2.0 < sides.outer_plan.rows { misses * loops / sides.outer_plan.rows } else { loops };
         let is_hashable = |column: &ColId| {
             self.context.catalog.identity(self.memo.columns[*column].ty, false).is_some_and(|it| it.hashable)
         };
@@ -212,14 +216,6 @@ struct Loop<'a> {
     outer: GroupId,
     outer_plan: &'a Rc<Plan>,
     loops: f64,
-}
-
-/// How often a loop over `outer` is priced to run. Each join makes an estimate less sure, and for a loop one that is
-/// too low costs far more than one that is too high.
-fn loops(outer: &Plan) -> f64 {
-    let below = std::iter::successors(Some(outer), |plan| plan.inputs.first().map(Rc::as_ref));
-    let joins = below.filter(|plan| plan.inputs.len() == 2).take(3).count();
-    outer.rows.max(2.0) * (1.0 + joins as f64)
 }
 
 /// The pages of all tables that `plan` reads through an index.

@@ -11,7 +11,7 @@ use crate::optimizer::physical::{Cost, Engine, Physical, Plan};
 /// Rounds of a recursive query.
 const ROUNDS: f64 = 10.0;
 /// The rows that a limit wants are rarely spread evenly, and waiting for them costs far more than hurrying saves.
-const LIMIT_CAUTION: f64 = 3.0;
+const LIMIT_CAUTION: f64 = 2.0;
 
 impl Search<'_> {
     pub(super) fn implement_operator(&mut self, contest: &mut Contest, op: &Rc<Op>, inputs: &[GroupId]) {
@@ -138,7 +138,8 @@ impl Search<'_> {
     }
 
     fn implement_limit(&mut self, contest: &mut Contest, op: &Rc<Op>, limit: &Limit, input: GroupId) {
-        let share = (LIMIT_CAUTION * self.memo[contest.group].estimate.rows / self.memo[input].estimate.rows).min(1.0);
+        let (wanted, available) = (self.memo[contest.group].estimate.rows, &self.memo[input].estimate);
+        let share = (LIMIT_CAUTION * available.doubt.factor() * wanted / available.rows).min(1.0);
         let below = contest.request.ordered(vec![]);
         let below = if limit.count.is_some() { below.stopping_at(share * contest.request.share) } else { below };
         let Some(input) = self.best(input, &below) else { return };

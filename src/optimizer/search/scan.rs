@@ -10,10 +10,9 @@ use crate::optimizer::{BatchMode, Delegation};
 /// What our scan pays for a page, in `seq_page_cost`; a fresh worker pays more, to map it.
 const PAGE: f64 = 0.5;
 const WORKER_PAGE: f64 = 0.75;
-/// In tuples: opening a leaf; planning and starting one under PostgreSQL's Append; descending a btree.
+/// In tuples: opening a leaf; planning and starting one under PostgreSQL's Append.
 const OPEN_LEAF: f64 = 150.0;
 const PLAN_LEAF: f64 = 1000.0;
-const DESCENT: f64 = 80.0;
 
 /// Fetching a row from the same page as the last one, and from a page of its own.
 const CLUSTERED_ROW: f64 = 5.0;
@@ -169,7 +168,8 @@ impl Search<'_> {
                 known.survey.rows / known.unfiltered.groups(prefix) * if has_key { 1.0 } else { scan.visited }
             };
             let fetch = self.rates.tuples(if is_clustered { CLUSTERED_ROW } else { SCATTERED_ROW });
-            let descents = self.rates.tuples(DESCENT) * (known.survey.leaves.len() as f64 * scan.visited).max(1.0);
+            let descents =
+                self.rates.descent(known.survey.pages) * (known.survey.leaves.len() as f64 * scan.visited).max(1.0);
             Some((
                 descents,
                 descents + found * (fetch + self.rates.evaluation(Facts::of(&scan.conditions), Engine::Rows)),

@@ -7,6 +7,9 @@ use crate::optimizer::ir::{ColSet, Expr, Op, Rel, Subquery, SubqueryCall, Subque
 use crate::optimizer::memo::Group;
 use crate::optimizer::physical::{Engine, Plan, SubqueryPlan};
 
+/// In tuples. PostgreSQL prices a regular expression or a JSON path like an addition.
+const OPAQUE_CALL: f64 = 5.0;
+
 impl Search<'_> {
     /// Plans what `rel` uses, then `rel` itself.
     pub(super) fn plan_tree(&mut self, rel: &Rel, request: impl FnOnce(&Group) -> Request) -> Option<Rc<Plan>> {
@@ -65,6 +68,7 @@ impl Search<'_> {
         for expr in exprs {
             price += self.rates.evaluation(expr.facts(), engine);
             expr.walk(&mut |part| {
+                price += self.rates.tuples(if is_opaque_call(part) { OPAQUE_CALL } else { 0.0 });
                 if let Expr::Subquery(call, args) = part
                     && let Some(subquery) =
                         self.subqueries[call.id].as_ref().filter(|subquery| !args.is_empty() && !subquery.hashed)
@@ -77,6 +81,11 @@ impl Search<'_> {
         }
         price
     }
+}
+
+/// Whether it runs, for each row, a function that is too involved to have a kernel.
+fn is_opaque_call(expr: &Expr) -> bool {
+    matches!(expr, Expr::Call(template, args) if !template.facts.vectorized && !args.is_empty())
 }
 
 /// Whether the test is equalities with the operands on the left and the subquery's columns on the right.

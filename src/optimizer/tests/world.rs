@@ -282,6 +282,7 @@ impl Catalog for World {
             distinct: self.tables.borrow()[table.handle].distinct[attno as usize - 1],
             null_share: 0.0,
             correlation: 0.0,
+            skew: 1.0,
         })
     }
 

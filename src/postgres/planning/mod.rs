@@ -244,7 +244,24 @@ pub fn require_view_access(permission: Ptr<Permission>) {
     }
 }
 
+impl Ptr<PlannedStmt> {
+    pub fn subplans(self) -> impl Iterator<Item = Ptr<pg_sys::Plan>> {
+        // SAFETY: a list of plans, with nulls for those that are not used.
+        unsafe { super::list::pointers::<pg_sys::Plan>(self.subplans).filter_map(|plan| Ptr::new(plan)) }
+    }
+}
+
 impl Ptr<pg_sys::Plan> {
+    pub fn can_project(self) -> bool {
+        // SAFETY: a valid plan.
+        unsafe { pg_sys::is_projection_capable_plan(self.raw()) }
+    }
+
+    pub fn inputs(self) -> impl Iterator<Item = Self> {
+        // SAFETY: each is a plan, or null.
+        [self.lefttree, self.righttree].into_iter().filter_map(|input| unsafe { Ptr::new(input) })
+    }
+
     pub fn runs_backward(self) -> bool {
         // SAFETY: a valid plan.
         unsafe { pg_sys::ExecSupportsBackwardScan(self.raw()) }

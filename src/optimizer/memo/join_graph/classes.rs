@@ -18,9 +18,17 @@ pub struct Class {
 }
 
 impl Class {
-    pub fn narrowest(&self, within: Set) -> &Member {
-        let members = self.members.iter().filter(|member| within >> member.vertex & 1 == 1);
-        members.min_by(|a, b| a.spread.span.total_cmp(&b.spread.span)).expect("the class reaches the set")
+    fn within(&self, set: Set) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(move |member| set >> member.vertex & 1 == 1)
+    }
+
+    pub fn narrowest(&self, set: Set) -> &Member {
+        self.within(set).min_by(|a, b| a.spread.span.total_cmp(&b.spread.span)).expect("the class reaches the set")
+    }
+
+    /// Of its values once the vertices in `set` are joined.
+    pub fn skew(&self, set: Set) -> f64 {
+        self.within(set).map(|member| member.spread.skew).fold(1.0, f64::max)
     }
 }
 

@@ -209,7 +209,10 @@ impl JoinGraph {
                 memo.groups[group.0].expressions.push(Logical::Join(join));
                 *group
             }
-            None => memo.add_join(join, Estimate { rows: self.rows(memo, set), ..self.all.clone() }),
+            None => {
+                let (rows, doubt) = (self.rows(memo, set), self.doubt(memo, set));
+                memo.add_join(join, Estimate { rows, doubt, ..self.all.clone() })
+            }
         };
         self.groups.insert(set, group);
         memo.groups[group.0].expressions.extend(driven.map(Logical::Join));

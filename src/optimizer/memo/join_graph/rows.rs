@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::JoinGraph;
 use super::classes::{Class, Member};
-use crate::optimizer::estimate::{Spread, clamp_rows, key_domain};
+use crate::optimizer::estimate::{Doubt, Spread, clamp_rows, key_domain};
 use crate::optimizer::ir::ColSet;
 use crate::optimizer::memo::enumerate::{Set, members};
 use crate::optimizer::memo::{GroupId, Memo};
@@ -25,6 +25,13 @@ impl JoinGraph {
         clamp_rows(rows * applied.map(|predicate| predicate.selectivity).product::<f64>())
     }
 
+    pub(super) fn doubt(&self, memo: &Memo, set: Set) -> Doubt {
+        let own = members(set).map(|at| memo[self.vertices[at].group].estimate.doubt);
+        let applied = self.predicates.iter().filter(|predicate| predicate.vertices & !set == 0);
+        let guesses = Doubt::of_guesses(applied.flat_map(|predicate| &predicate.terms).map(|term| &term.expr));
+        own.chain(members(set).skip(1).map(|_| Doubt::of_join())).sum::<Doubt>() + guesses
+    }
+
     /// Of the equalities between one vertex and those before it in `set`.
     fn key_selectivity(&self, memo: &Memo, at: usize, set: Set) -> f64 {
         let earlier = set & ((1 << at) - 1);
@@ -36,7 +43,8 @@ impl JoinGraph {
             shared.iter().map(|class| [class.narrowest(1 << at), class.narrowest(partner)]).collect();
         let spreads = |(class, [own, other]): (&&Class, &[&Member; 2])| {
             let span = self.span(class.narrowest(earlier), class, set);
-            [Spread { span: self.span(own, class, set), ..own.spread }, Spread { span, ..other.spread }]
+            let skew = class.skew(earlier);
+            [Spread { span: self.span(own, class, set), ..own.spread }, Spread { span, skew, ..other.spread }]
         };
         let keys: SmallVec<[[Spread; 2]; 2]> = shared.iter().zip(&pairs).map(spreads).collect();
         let not_null = keys.iter().flatten().map(|spread| 1.0 - spread.null_share).fold(1.0, f64::min);
@@ -78,9 +86,10 @@ impl JoinGraph {
             };
             for column in class.members.iter().filter_map(|member| member.expr.bare_column()) {
                 let (distinct, span) = (least(|spread| spread.distinct), least(|spread| spread.span));
+                let skew = class.skew(class.vertices);
                 spreads
                     .entry(column)
-                    .and_modify(|spread| *spread = Spread { distinct, span, null_share: 0.0, ..*spread });
+                    .and_modify(|spread| *spread = Spread { distinct, span, null_share: 0.0, skew, ..*spread });
             }
         }
         spreads.retain(|column, _| memo[top].columns.contains(*column));

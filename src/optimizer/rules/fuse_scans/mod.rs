@@ -20,19 +20,18 @@ use crate::optimizer::ir::{
 
 /// Fusing must save this share of the pass's cost, as some of the aggregates might never have run.
 const MARGIN: f64 = 0.3;
-/// A cheaper pass, in tuples, cannot win back the time that weighing it takes.
-const CHEAPEST_PASS: f64 = 50_000.0;
 
 pub fn fuse_scans(statement: &mut Statement, context: Context) {
+    let mut known_cost = None;
     for family in families(statement) {
         for alike in family.by_keys(&mut statement.columns) {
             let fusion = alike.share_groups(statement.ctes.len(), &mut statement.columns, context);
-            fusion.into_iter().for_each(|fusion| adopt_if_cheaper(fusion, statement, context));
+            fusion.into_iter().for_each(|fusion| adopt_if_cheaper(fusion, statement, &mut known_cost, context));
         }
     }
     for family in families(statement) {
         let fusion = family.share_rows(statement.ctes.len(), &mut statement.columns);
-        fusion.into_iter().for_each(|fusion| adopt_if_cheaper(fusion, statement, context));
+        fusion.into_iter().for_each(|fusion| adopt_if_cheaper(fusion, statement, &mut known_cost, context));
     }
 }
 
@@ -45,17 +44,20 @@ fn families(statement: &mut Statement) -> Vec<Family> {
 }
 
 /// A reader of a CTE gets no run-time filter, so only the whole statement's cost can tell.
-fn adopt_if_cheaper(fusion: Fusion, statement: &mut Statement, context: Context) {
-    let pass = appraise(whole(&fusion.shared), statement, context).cost;
-    if pass < CHEAPEST_PASS * context.settings.cpu_tuple_cost {
+fn adopt_if_cheaper(fusion: Fusion, statement: &mut Statement, known_cost: &mut Option<f64>, context: Context) {
+    let pass = appraise(whole(&fusion.shared), statement, context);
+    let storing = pass.storing(context);
+    if storing > MARGIN * pass.cost {
         return;
     }
     let cost = |statement: &mut Statement| appraise(statement.main.clone(), statement, context).with_dependencies;
-    let (before, apart) =
-        (cost(statement), (statement.main.clone(), statement.subqueries.clone(), statement.ctes.clone()));
+    let before = *known_cost.get_or_insert_with(|| cost(statement));
+    let apart = (statement.main.clone(), statement.subqueries.clone(), statement.ctes.clone());
     adopt(fusion, statement, context);
-    if cost(statement) + MARGIN * pass >= before {
-        (statement.main, statement.subqueries, statement.ctes) = apart;
+    let after = cost(statement);
+    match after + storing + MARGIN * pass.cost < before {
+        true => *known_cost = Some(after),
+        false => (statement.main, statement.subqueries, statement.ctes) = apart,
     }
 }
 

@@ -1,0 +1,117 @@
+//! The fast path: statements that PostgreSQL's planner handles in less time than ours could save.
+
+mod tables;
+
+use pgrx::pg_sys::{self, CmdType, NodeTag, Plan, PlannedStmt, Query, RTEKind};
+
+pub use self::tables::forget;
+use self::tables::{is_single_lookup, mentions};
+use super::fallback::Fallback;
+use crate::bind::Unsupported;
+use crate::postgres::hooks::Request;
+use crate::postgres::node::Ptr;
+
+/// A plan of PostgreSQL's that costs less runs for a few milliseconds at most.
+const CHEAP: f64 = 1500.0;
+/// Batches gain little on rows that come through indexes, so such a plan may cost more.
+const CHEAP_LOOKUPS: f64 = 6000.0;
+/// Tables with fewer pages in all are read in about that time.
+const FEW_PAGES: f64 = 300.0;
+/// Asking PostgreSQL first takes next to no time for so many tables, and too long for more than the second number.
+const VERY_FEW_TABLES: usize = 3;
+const FEW_TABLES: usize = 7;
+
+pub enum Route {
+    Trivial,
+    /// Probably a lookup: planned here only if PostgreSQL's plan turns out not to be cheap.
+    UnlessCheap,
+    Select,
+    /// `source` is the range table entry of its SELECT.
+    Insert {
+        source: i32,
+    },
+}
+
+pub fn is_cheap(statement: Ptr<PlannedStmt>) -> bool {
+    let Some(plan) = statement.plan() else { return false };
+    let only_looks_up = || looks_up(plan) && statement.subplans().all(looks_up);
+    plan.total_cost < CHEAP || (plan.total_cost < CHEAP_LOOKUPS && only_looks_up())
+}
+
+/// Whether it reads no large table whole, as far as its two inputs show.
+fn looks_up(plan: Ptr<Plan>) -> bool {
+    let may_read_whole = matches!(plan.type_, NodeTag::T_SeqScan | NodeTag::T_Append | NodeTag::T_SubqueryScan);
+    !(may_read_whole && plan.total_cost > FEW_PAGES) && plan.inputs().all(looks_up)
+}
+
+pub fn route(request: Request, is_forced: bool) -> Result<Route, Fallback> {
+    let query = request.query;
+    match query.commandType {
+        CmdType::CMD_SELECT if !query.rowMarks.is_null() => Err(Unsupported::RowLocks.into()),
+        CmdType::CMD_SELECT if may_be_updatable_cursor(request) => Ok(Route::Trivial),
+        CmdType::CMD_SELECT => Ok(if is_forced { Route::Select } else { route_select(query) }),
+        CmdType::CMD_INSERT => route_insert(query, is_forced),
+        _ => Err(Fallback::ChangesRows),
+    }
+}
+
+/// WHERE CURRENT OF asks a cursor's scan of one table for its row, and ours has read ahead.
+fn may_be_updatable_cursor(request: Request) -> bool {
+    request.wants(pg_sys::CURSOR_OPT_FAST_PLAN) && !summarizes(request.query) && mentions(request.query).len() == 1
+}
+
+/// Even without SCROLL, PostgreSQL lets a cursor go back if its plan can, as a sort or an append can.
+pub fn may_scroll(request: Request) -> bool {
+    let is_undeclared = request.wants(pg_sys::CURSOR_OPT_FAST_PLAN) && !request.wants(pg_sys::CURSOR_OPT_NO_SCROLL);
+    let usually_can = !request.query.sortClause.is_null() || request.query.set_operation().is_some();
+    request.wants(pg_sys::CURSOR_OPT_SCROLL) || (is_undeclared && usually_can)
+}
+
+fn summarizes(query: Ptr<Query>) -> bool {
+    query.hasAggs || query.hasWindowFuncs || !query.groupClause.is_null() || !query.distinctClause.is_null()
+}
+
+fn route_insert(query: Ptr<Query>, is_forced: bool) -> Result<Route, Fallback> {
+    let from = query.join_tree().filter(|from| from.items().len() == 1 && from.condition().is_none());
+    let source = from.and_then(|from| from.items().next()?.cast::<pg_sys::RangeTblRef>()).map(|item| item.rtindex);
+    let Some((source, select)) = source.and_then(|source| Some((source, query.entry(source).query()?))) else {
+        return Ok(Route::Trivial);
+    };
+    if query.hasModifyingCTE {
+        return Err(Unsupported::WritingCte.into());
+    }
+    if query.hasSubLinks
+        || query.permission(query.entry(source)).is_some()
+        || query.entries().filter(|entry| entry.query().is_some()).count() > 1
+    {
+        return Err(Fallback::InsertWithSubquery);
+    }
+    let is_worth_it =
+        is_forced || matches!(route_select(if query.cteList.is_null() { select } else { query }), Route::Select);
+    Ok(if is_worth_it { Route::Insert { source } } else { Route::Trivial })
+}
+
+fn route_select(query: Ptr<Query>) -> Route {
+    let is_single = query.entries().len() == 1 && !query.hasSubLinks && query.entry(1).rtekind == RTEKind::RTE_RELATION;
+    let summarizes = summarizes(query);
+    if is_single && !summarizes && is_single_lookup(query) {
+        return Route::Trivial;
+    }
+    let tables = mentions(query);
+    // Only PostgreSQL's planner can send joins, aggregates and limits to a foreign server.
+    if tables.is_empty() || tables.iter().any(|table| table.is_foreign()) {
+        return Route::Trivial;
+    }
+    if tables.iter().any(|table| table.has_open_partitions() || (table.is_partitioned() && !table.is_indexed())) {
+        return Route::Select;
+    }
+    let may_be_cheap = || {
+        (query.limit().is_some() && !summarizes)
+            || tables.iter().any(|table| table.is_indexed())
+            || tables.iter().map(|table| table.pages(FEW_PAGES)).sum::<f64>() < FEW_PAGES
+    };
+    match tables.len() <= VERY_FEW_TABLES || (tables.len() <= FEW_TABLES && may_be_cheap()) {
+        true => Route::UnlessCheap,
+        false => Route::Select,
+    }
+}
