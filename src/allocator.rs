@@ -4,10 +4,15 @@
 //! It also keeps a failed allocation from aborting the process, which would restart the server. One that is sized by
 //! data may fail, and becomes an error. Any other falls back on a spare block, which lasts until such an error comes.
 
-use std::alloc::{GlobalAlloc, Layout, System};
+#[cfg(not(target_os = "linux"))]
+use std::alloc::System;
+use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
+
+#[cfg(target_os = "linux")]
+use crate::large_blocks::Mapping as System;
 
 /// Blocks are rounded up to a power of two within these bounds.
 const SMALLEST: usize = 16;

@@ -5,6 +5,8 @@ mod batch;
 mod bind;
 mod emit;
 mod executor;
+#[cfg(target_os = "linux")]
+mod large_blocks;
 mod optimizer;
 mod planner;
 mod postgres;

@@ -2,6 +2,8 @@
 
 const FIRST_CHUNK_WORDS: usize = 128;
 const LARGEST_CHUNK_WORDS: usize = 8192;
+/// Beyond the usual largest, for an arena that holds many times as much: one huge page.
+const HUGE_CHUNK_WORDS: usize = 1 << 18;
 
 #[derive(Debug, Default)]
 pub struct Arena {
@@ -26,8 +28,12 @@ impl Arena {
 
     #[cold]
     fn add_chunk(&mut self, words: usize) {
+        let usual = match self.memory / 8 {
+            held if held >= 8 * HUGE_CHUNK_WORDS => HUGE_CHUNK_WORDS,
+            held => held.clamp(FIRST_CHUNK_WORDS, LARGEST_CHUNK_WORDS),
+        };
         let mut chunk = Vec::new();
-        super::reserve(&mut chunk, words.max((self.memory / 8).clamp(FIRST_CHUNK_WORDS, LARGEST_CHUNK_WORDS)));
+        super::reserve(&mut chunk, words.max(usual));
         self.memory += chunk.capacity() * 8;
         self.chunks.push(chunk);
     }

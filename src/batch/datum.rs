@@ -75,7 +75,7 @@ pub fn is_toasted(lane: i64) -> bool {
 
 /// The same, for any value in a vector of varlenas.
 pub fn any_toasted(vector: &Vector) -> bool {
-    let Values::Datums(lanes) = &vector.values else { return false };
+    let (Values::Datums(lanes), None) = (&vector.values, vector.dictionary()) else { return false };
     let nulls = vector.nulls.as_deref();
     lanes.iter().enumerate().any(|(row, &lane)| !nulls.is_some_and(|nulls| nulls[row]) && is_toasted(lane))
 }
@@ -113,6 +113,16 @@ pub fn varlena_of(content: &[u8], arena: &mut Arena) -> i64 {
     let (lane, payload) = new_varlena(content.len(), arena);
     payload.copy_from_slice(content);
     lane
+}
+
+/// Each value as an integer that orders as `uuid` does. That of a NULL is zero.
+pub fn uuids(vector: &Vector) -> Vec<i128> {
+    let read = |lane| i128::from_be_bytes(bytemuck::pod_read_unaligned(bytes(lane, 16))) ^ i128::MIN;
+    let mut values = Vec::new();
+    super::reserve(&mut values, vector.len());
+    values
+        .extend(vector.lanes().iter().enumerate().map(|(row, &lane)| if vector.is_null(row) { 0 } else { read(lane) }));
+    values
 }
 
 /// A `char(n)` value without the padding that its comparisons ignore.

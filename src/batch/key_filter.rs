@@ -9,6 +9,8 @@ use super::reserve;
 const SMALL_BITMAP_WORDS: usize = 1 << 15;
 const MOST_LISTED_KEYS: usize = 1 << 16;
 const BLOOM_KEYS_PER_WORD: usize = 3;
+/// Starts an exported builder that still holds its keys, where any other has its kind.
+const HELD: i64 = -1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FilterKind {
@@ -158,6 +160,37 @@ impl KeyFilterBuilder {
         })
     }
 
+    /// What it knows of the keys so far, for [`Self::absorb`].
+    pub fn export(&self) -> Vec<i64> {
+        let (head, body): (&[i64], &[i64]) = match &self.started {
+            Some(filter) => (&[filter.kind as i64, filter.least, filter.greatest], bytemuck::cast_slice(&filter.words)),
+            None => (&[HELD], &self.held),
+        };
+        let mut state = head.to_vec();
+        reserve(&mut state, body.len());
+        state.extend_from_slice(body);
+        state
+    }
+
+    /// Adds the keys of another builder of the same size. It fails if the two have settled on different kinds.
+    pub fn absorb(&mut self, state: &[i64]) -> bool {
+        match *state {
+            [HELD, ref keys @ ..] => self.add(keys),
+            [kind, least, greatest, ref words @ ..] => {
+                let kind = if kind == FilterKind::Bitmap as i64 { FilterKind::Bitmap } else { FilterKind::Bloom };
+                let own = self.started.take().unwrap_or_else(|| self.release(kind, words.len()));
+                let own = self.started.insert(own);
+                if (own.kind, own.words.len()) != (kind, words.len()) {
+                    return false;
+                }
+                own.words.iter_mut().zip(words).for_each(|(word, &other)| *word |= other as u64);
+                (own.least, own.greatest) = (own.least.min(least), own.greatest.max(greatest));
+            }
+            _ => return false,
+        }
+        true
+    }
+
     pub fn clear(&mut self) {
         (self.held, self.started) = (Vec::new(), None);
     }
@@ -222,6 +255,18 @@ mod tests {
                 prop_assert!(count >= distinct.len());
                 prop_assert_eq!(filter.keys(), distinct);
             }
+        }
+    }
+
+    #[test]
+    fn a_builder_takes_over_the_keys_of_another() {
+        for (own, other, step) in [(10, 10, 1), (10, 5000, 1), (5000, 10, 1 << 33), (5000, 5000, 1 << 33)] {
+            let keys: Vec<i64> = (0..own + other).map(|key| key as i64 * step).collect();
+            let (mut first, mut second) = (KeyFilterBuilder::new(1 << 14), KeyFilterBuilder::new(1 << 14));
+            first.add(&keys[..own]);
+            second.add(&keys[own..]);
+            assert!(first.absorb(&second.export()));
+            assert_eq!(first.finish().select(&keys).len(), keys.len());
         }
     }
 }

@@ -4,6 +4,7 @@ pub mod aggregate;
 mod arena;
 pub mod datum;
 pub mod decimal;
+mod dictionary;
 pub mod hash;
 pub mod host;
 mod interner;
@@ -16,8 +17,9 @@ pub mod wire;
 
 pub use arena::Arena;
 pub use datum::Layout;
+pub use dictionary::Dictionary;
 pub use store::{Column, Store, concatenate};
-pub use vector::{BATCH_ROWS, Batch, NO_ROW, Scale, Shared, Values, Vector};
+pub use vector::{BATCH_ROWS, Batch, NO_ROW, Scale, Shared, Values, Vector, gather};
 
 /// Makes room for `more` items. A failure is an ordinary error, where `Vec` would end the session.
 #[inline]

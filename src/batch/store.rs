@@ -1,10 +1,11 @@
 //! Growable columns that own their values.
 
 use std::iter::repeat_n;
+use std::rc::Rc;
 
 use super::decimal::{pack, unpack};
 use super::interner::Interner;
-use super::{Arena, Batch, Layout, Scale, Shared, Values, Vector};
+use super::{Arena, Batch, Dictionary, Layout, Scale, Shared, Values, Vector};
 
 /// Adds the rows of `more` to `vector`, copying no value that they point to. NUMERIC takes the narrowest form that
 /// holds both; if that is datums, the new ones are made in `arena`.
@@ -80,11 +81,21 @@ pub struct Column {
     vector: Vector,
     arena: Arena,
     interner: Option<Interner>,
+    /// The first one that was met. Its strings are not copied.
+    dictionary: Option<Rc<Dictionary>>,
+    has_copies: bool,
 }
 
 impl Column {
     pub fn new(layout: Layout) -> Self {
-        Self { layout, vector: Vector::default(), arena: Arena::default(), interner: None }
+        Self {
+            layout,
+            vector: Vector::default(),
+            arena: Arena::default(),
+            interner: None,
+            dictionary: None,
+            has_copies: false,
+        }
     }
 
     /// All rows so far. Appending while a clone of it is alive copies the column.
@@ -98,9 +109,12 @@ impl Column {
             return;
         }
         let mut more = if self.layout == Layout::Numeric { self.in_own_form(more) } else { more.clone() };
+        let is_kept =
+            more.dictionary().is_some_and(|its| Rc::ptr_eq(its, self.dictionary.get_or_insert_with(|| its.clone())));
         if let Values::Datums(lanes) = &more.values
-            && self.layout != Layout::ByValue
+            && !(self.layout == Layout::ByValue || is_kept || more.is_all_null())
         {
+            self.has_copies = true;
             // Joins and sorts often repeat one value, which then needs one copy.
             let mut last = (0, 0);
             let copy = |(row, &lane)| {
@@ -116,14 +130,14 @@ impl Column {
             more.values = Values::Datums(lanes.iter().enumerate().map(copy).collect());
         }
         concatenate(&mut self.vector, &more, &mut self.arena);
+        self.vector.set_dictionary(self.dictionary.clone().filter(|_| !self.has_copies));
     }
 
     /// Unpacks NUMERIC unless the column has already given that up. NULLs alone do not disturb its scale.
     fn in_own_form(&self, more: &Vector) -> Vector {
-        let only_nulls = more.nulls.as_ref().is_some_and(|nulls| nulls.iter().all(|&null| null));
         match self.vector.values.scale() {
             None if !self.vector.is_empty() => more.clone(),
-            Some(scale) if only_nulls => Vector {
+            Some(scale) if more.is_all_null() => Vector {
                 values: Values::Decimals(vec![0; more.len()].into(), Scale::uniform(scale.digits)),
                 nulls: more.nulls.clone(),
             },

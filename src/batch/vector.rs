@@ -3,6 +3,8 @@
 use std::ops::Deref;
 use std::rc::Rc;
 
+use super::Dictionary;
+
 /// How many rows a producer aims to put in a batch. Consumers accept any number.
 pub const BATCH_ROWS: usize = 1024;
 
@@ -14,6 +16,8 @@ pub const NO_ROW: u32 = u32::MAX;
 pub struct Shared<T> {
     items: Rc<Vec<T>>,
     len: usize,
+    /// Of the lanes of strings: where all of them lead.
+    dictionary: Option<Rc<Dictionary>>,
 }
 
 impl<T> Deref for Shared<T> {
@@ -27,7 +31,7 @@ impl<T> Deref for Shared<T> {
 
 impl<T> From<Vec<T>> for Shared<T> {
     fn from(items: Vec<T>) -> Self {
-        Self { len: items.len(), items: Rc::new(items) }
+        Self { len: items.len(), items: Rc::new(items), dictionary: None }
     }
 }
 
@@ -38,14 +42,19 @@ impl<T> FromIterator<T> for Shared<T> {
     }
 }
 
+/// The items at these rows, and the default for a row that does not exist.
+#[inline]
+pub fn gather<T: Copy + Default>(items: &[T], rows: &[u32]) -> Vec<T> {
+    rows.iter().map(|&row| items.get(row as usize).copied().unwrap_or_default()).collect()
+}
+
 impl<T: Copy + Default> Shared<T> {
     fn take(&self, rows: &[u32]) -> Self {
-        let items: &[T] = self;
-        rows.iter().map(|&row| items.get(row as usize).copied().unwrap_or_default()).collect()
+        Self { dictionary: self.dictionary.clone(), ..gather(self, rows).into() }
     }
 
     fn prefix(&self, len: usize) -> Self {
-        Self { items: Rc::clone(&self.items), len: len.min(self.len) }
+        Self { len: len.min(self.len), ..self.clone() }
     }
 
     /// Adds items at the end, in place unless a clone is alive.
@@ -60,7 +69,7 @@ impl<T: Copy + Default> Shared<T> {
         items.truncate(self.len);
         super::reserve(items, more.len());
         items.extend(more);
-        self.len = items.len();
+        (self.len, self.dictionary) = (items.len(), None);
     }
 
     fn memory(&self) -> usize {
@@ -168,6 +177,35 @@ impl Vector {
         self.nulls.as_ref().is_some_and(|nulls| nulls[row])
     }
 
+    pub fn is_all_null(&self) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.iter().all(|&null| null))
+    }
+
+    /// The dictionary that holds every value that is not NULL, if one does.
+    #[inline]
+    pub fn dictionary(&self) -> Option<&Rc<Dictionary>> {
+        if let Values::Datums(lanes) = &self.values { lanes.dictionary.as_ref() } else { None }
+    }
+
+    pub(super) fn set_dictionary(&mut self, dictionary: Option<Rc<Dictionary>>) {
+        if let Values::Datums(lanes) = &mut self.values {
+            lanes.dictionary = dictionary;
+        }
+    }
+
+    /// For a vector with a dictionary: what `of_id` gives for each row's string, and the default for a NULL.
+    #[inline]
+    pub fn map_ids<T: Default>(&self, of_id: impl Fn(usize) -> T) -> Vec<T> {
+        assert!(self.dictionary().is_some());
+        let (lanes, nulls, mut items) = (self.lanes().iter().enumerate(), self.nulls.as_deref(), Vec::new());
+        super::reserve(&mut items, self.len());
+        items.extend(lanes.map(|(row, &lane)| match nulls.is_some_and(|nulls| nulls[row]) {
+            true => T::default(),
+            false => of_id(Dictionary::id_of(lane)),
+        }));
+        items
+    }
+
     /// The given rows, in the given order.
     pub fn take(&self, rows: &[u32]) -> Self {
         map_arrays!(self, |array| array.take(rows))
@@ -175,7 +213,12 @@ impl Vector {
 
     /// As [`Self::take`], with a NULL for each [`NO_ROW`].
     pub fn take_or_null(&self, rows: &[u32]) -> Self {
-        let Self { values, nulls } = self.take(rows);
+        self.take(rows).null_where_absent(rows)
+    }
+
+    /// Of a vector that was taken from `rows`: the same, with a NULL for each [`NO_ROW`].
+    pub fn null_where_absent(self, rows: &[u32]) -> Self {
+        let Self { values, nulls } = self;
         let nulls = match nulls {
             None => rows.iter().map(|&row| row == NO_ROW).collect(),
             Some(nulls) => rows.iter().zip(&*nulls).map(|(&row, null)| (row == NO_ROW) | null).collect(),

@@ -27,7 +27,8 @@ impl Emitter<'_> {
                 let columns = columns.iter().map(|(own, source)| (*own, attno(source)));
                 if self.solution.reads_in_batches(*id) && !self.has_record(&cte.tree.output) {
                     self.expose(&mut frame, pg_sys::INDEX_VAR, columns);
-                    let node = self.batch_cte_scan(scan, cte);
+                    let node = self.batch_cte_scan(scan, cte, plan.divided);
+                    frame.is_parallel_aware = self.gather.is_some();
                     return self.assemble(node, plan, frame, &want);
                 }
                 self.expose(&mut frame, scan.scan.scanrelid as i32, columns);
@@ -65,11 +66,11 @@ impl Emitter<'_> {
     /// EXPLAIN names the fields of an anonymous record by following it to its source, which it cannot do through a
     /// custom node that has no `lefttree`.
     pub(super) fn has_record(&self, columns: &[ColId]) -> bool {
-        columns.iter().any(|column| self.statement.columns[*column].ty.oid == pg_sys::RECORDOID.to_u32())
+        columns.iter().any(|column| self.statement.columns[*column].ty.is_record())
     }
 
-    fn batch_cte_scan(&self, scan: Ptr<pg_sys::CteScan>, cte: &Cte) -> Ptr<pg_sys::Plan> {
-        let spec = CteSpec { name: cte.name.to_vec(), plan_id: scan.ctePlanId, channel: scan.cteParam };
+    fn batch_cte_scan(&self, scan: Ptr<pg_sys::CteScan>, cte: &Cte, divided: bool) -> Ptr<pg_sys::Plan> {
+        let spec = CteSpec { name: cte.name.to_vec(), plan_id: scan.ctePlanId, channel: scan.cteParam, divided };
         let column = |(column, attno): (&ColId, i16)| {
             expr::var(scan.scan.scanrelid as i32, attno, self.statement.columns[*column].ty)
         };

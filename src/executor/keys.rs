@@ -8,8 +8,8 @@ use crate::batch::decimal::{Decimal, datum_at, unpack};
 use crate::batch::hash::code::{
     self, NULL_WORD, bytes_word, decimal_word, float_word, hashed_word, integer_word, padded_word,
 };
-use crate::batch::kernels::{Precision, ordered_bits, vectorized};
-use crate::batch::{Arena, BATCH_ROWS, Layout, Values, Vector, prefetch};
+use crate::batch::kernels::{Padding, Precision, ordered_bits, vectorized};
+use crate::batch::{Arena, Dictionary, Layout, Values, Vector, prefetch};
 use crate::postgres::collation::Collation;
 use crate::postgres::fmgr::Function;
 
@@ -45,40 +45,58 @@ pub enum KeyKind {
 }
 
 impl KeyKind {
+    /// Whether an operator's values are made words without a call of PostgreSQL for each.
+    pub fn has_own_words(operator: Oid, collation: Oid) -> bool {
+        // SAFETY: takes any OID.
+        let function = unsafe { pg_sys::get_opcode(operator) };
+        function.to_u32() == pg_sys::F_NUMERIC_EQ || Self::plain(function, collation).is_some()
+    }
+
     /// `operator` is hashable.
     pub fn of(operator: Oid, collation: Oid) -> Self {
+        // SAFETY: takes any OID.
+        let function = unsafe { pg_sys::get_opcode(operator) };
+        Self::plain(function, collation).unwrap_or_else(|| {
+            let equal = Function::new(function, 2, collation);
+            if function.to_u32() == pg_sys::F_NUMERIC_EQ {
+                return Self::Numeric { trim_scale: Function::new(pg_sys::F_TRIM_SCALE, 1, collation), equal };
+            }
+            let (mut left, mut right) = (Oid::INVALID, Oid::INVALID);
+            // SAFETY: takes any OID.
+            let found = unsafe { pg_sys::get_op_hash_functions(operator, &mut left, &mut right) };
+            assert!(found, "could not find hash function for hash operator {}", operator.to_u32());
+            Self::Other { hash: [left, right].map(|hash| Function::new(hash, 1, collation)), equal }
+        })
+    }
+
+    /// The kinds that never call PostgreSQL, by equality function.
+    fn plain(function: Oid, collation: Oid) -> Option<Self> {
         use Precision::{Double, Single};
         use pg_sys::*;
-        // SAFETY: takes any OID.
-        let function = unsafe { get_opcode(operator) };
         let bytewise = || Collation::of(collation).equal_by_bytes;
-        let equal = || Function::new(function, 2, collation);
-        match function.to_u32() {
+        Some(match function.to_u32() {
             F_INT2EQ | F_INT4EQ | F_INT8EQ | F_INT24EQ | F_INT42EQ | F_INT28EQ | F_INT82EQ | F_INT48EQ | F_INT84EQ
             | F_BOOLEQ | F_DATE_EQ | F_TIME_EQ | F_TIMESTAMP_EQ | F_TIMESTAMPTZ_EQ => Self::Integer,
             F_FLOAT4EQ => Self::Float([Single, Single]),
             F_FLOAT48EQ => Self::Float([Single, Double]),
             F_FLOAT84EQ => Self::Float([Double, Single]),
             F_FLOAT8EQ => Self::Float([Double, Double]),
-            F_NUMERIC_EQ => Self::Numeric { trim_scale: Function::new(F_TRIM_SCALE, 1, collation), equal: equal() },
             F_BYTEAEQ => Self::Bytes,
             F_TEXTEQ if bytewise() => Self::Bytes,
             F_BPCHAREQ if bytewise() => Self::Padded,
             F_UUID_EQ => Self::Uuid,
-            _ => {
-                let (mut left, mut right) = (Oid::INVALID, Oid::INVALID);
-                // SAFETY: takes any OID.
-                let found = unsafe { get_op_hash_functions(operator, &mut left, &mut right) };
-                assert!(found, "could not find hash function for hash operator {}", operator.to_u32());
-                Self::Other { hash: [left, right].map(|hash| Function::new(hash, 1, collation)), equal: equal() }
-            }
-        }
+            _ => return None,
+        })
     }
 
     /// Sets the word of each row, and brings the values into the form that is quickest to compare.
-    fn words(&self, side: Side, vector: &mut Vector, words: &mut Vec<i64>, arena: &mut Arena) {
+    pub fn words(&self, side: Side, vector: &mut Vector, words: &mut Vec<i64>, arena: &mut Arena) {
         if let Self::Numeric { .. } = self {
             *vector = unpack(vector);
+        }
+        if let (Self::Bytes | Self::Padded, Some(dictionary)) = (self, vector.dictionary()) {
+            let known = dictionary.words(if let Self::Padded = self { Padding::Ignored } else { Padding::Significant });
+            return map_lanes(vector.lanes(), vector, words, |lane| known[Dictionary::id_of(lane)]);
         }
         match (self, &vector.values) {
             (Self::Integer, _) => vectorized(
@@ -110,7 +128,10 @@ impl KeyKind {
     /// Clears `same[i]` where the two rows of pair `i` differ. Two NULLs are the same.
     fn compare(&self, pairs: Pairs, same: &mut [bool]) {
         let (left, right) = (pairs.left, pairs.right);
-        if matches!(self, Self::Bytes | Self::Padded) && right.len() > BATCH_ROWS {
+        if matches!(self, Self::Bytes | Self::Padded)
+            && right.len() >= pairs.right_rows.len()
+            && right.dictionary().is_none()
+        {
             prefetch_strings(right, pairs.right_rows.iter().map(|&row| row as usize));
         }
         match self {
@@ -126,10 +147,9 @@ impl KeyKind {
                 let arena = &mut Arena::default();
                 equal.call(&[datum_at(left, left_row, arena), datum_at(right, right_row, arena)]) != 0
             }),
-            Self::Bytes => pairs.compare_lanes(same, |left, right| bytes(left) == bytes(right)),
+            Self::Bytes => pairs.compare_lanes(same, |left, right| left == right || bytes(left) == bytes(right)),
             Self::Padded => pairs.compare_lanes(same, |left, right| {
-                let (left, right) = (bytes(left), bytes(right));
-                left == right || unpadded(left) == unpadded(right)
+                left == right || bytes(left) == bytes(right) || unpadded(bytes(left)) == unpadded(bytes(right))
             }),
             Self::Uuid => pairs.compare_lanes(same, |left, right| UUID.image(left) == UUID.image(right)),
             Self::Other { equal, .. } => pairs.compare_lanes(same, |left, right| equal.call(&[left, right]) != 0),

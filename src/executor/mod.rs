@@ -9,7 +9,6 @@ mod expression;
 mod join;
 mod keys;
 mod node;
-mod portions;
 mod project;
 mod pruning;
 mod scan;

@@ -84,7 +84,7 @@ impl Selector {
     }
 
     /// Selects the partitions that some build rows can match.
-    pub fn route(&mut self, rows: &Batch) {
+    fn route(&mut self, rows: &Batch) {
         for routing in self.targets.iter_mut().filter_map(|target| target.routing.as_mut()) {
             if !routing.reachable.is_subset(&routing.selected) {
                 routing.router.route(routing.leaves.tree(), rows, &mut routing.selected);
@@ -92,13 +92,16 @@ impl Selector {
         }
     }
 
-    /// Publishes the selection. Every build row must have been routed.
-    pub fn finish(&mut self) {
-        for target in &self.targets {
-            if let Some(routing) = &target.routing {
-                target.channel.publish(routing.leaves.to_read(&routing.selected));
-            }
-        }
+    /// For each scan, the planned leaves that the rows so far can match.
+    pub fn selections(&self) -> Vec<LeafSet> {
+        let routings = self.targets.iter().filter_map(|target| target.routing.as_ref());
+        routings.map(|routing| routing.leaves.to_read(&routing.selected)).collect()
+    }
+
+    /// Takes the [`Self::selections`] of the whole build side.
+    pub fn finish(&self, selections: Vec<LeafSet>) {
+        let targets = self.targets.iter().filter(|target| target.routing.is_some());
+        targets.zip(selections).for_each(|(target, selected)| target.channel.publish(selected));
     }
 }
 
@@ -114,7 +117,7 @@ impl Operator for Selector {
         match &batch {
             Some(rows) => self.route(rows),
             None if self.held => {}
-            None => self.finish(),
+            None => self.finish(self.selections()),
         }
         batch
     }

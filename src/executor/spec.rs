@@ -155,7 +155,7 @@ pub enum JoinMode {
     RightAnti,
 }
 
-/// Where the probe side is divided among processes, the mode is `Inner`, `Left`, `Semi` or `Anti`.
+/// Where the probe side is divided among processes, a mode that marks build rows needs `shared_build`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HashJoinSpec {
     pub mode: JoinMode,
@@ -239,7 +239,8 @@ pub enum FrameEnd {
     Partition,
 }
 
-/// Stands for a `CteScan`, with the same InitPlan and parameters. A CTE's readers are all of one kind.
+/// Stands for a `CteScan`, with the same InitPlan and parameters. A CTE's readers are all of one kind. A reader below a
+/// Gather is `parallel_aware`, and the leader then computes the whole CTE before it starts the workers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CteSpec {
     /// In the server's encoding.
@@ -247,4 +248,6 @@ pub struct CteSpec {
     pub plan_id: i32,
     /// The `cteParam`, through which the readers find each other.
     pub channel: ChannelId,
+    /// Whether each row goes to one process, and not to all.
+    pub divided: bool,
 }

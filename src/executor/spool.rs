@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
+use super::node::Usage;
 use crate::batch::{Arena, Batch, Layout, Store, reserve, resize, wire};
-use crate::postgres::explain::Explain;
 use crate::postgres::temp_file::TempFile;
 
 /// What a batch in memory takes beyond its values, for each column.
@@ -72,8 +72,8 @@ impl Spool {
         }
     }
 
-    pub fn explain(&self, explain: &mut Explain) {
-        explain.usage(self.peak_memory as u64, self.written as u64);
+    pub fn usage(&self) -> Usage {
+        Usage { memory: self.peak_memory, disk: self.written }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use pgrx::pg_sys::Oid;
+use pgrx::pg_sys::{self, Oid};
 
 use super::version::Locale;
 
@@ -50,4 +50,20 @@ fn has_no_rules(locale: *mut c_void) -> bool {
 #[cfg(not(target_env = "gnu"))]
 fn has_no_rules(_: *mut c_void) -> bool {
     false
+}
+
+/// Whether `upper` and `lower` treat the letters of ASCII as English does. Turkish, for one, does not.
+pub fn has_usual_ascii_case(collation: Oid) -> bool {
+    use crate::batch::datum::{payload, varlena_of};
+    let alphabet = Vec::from_iter((b'a'..=b'z').chain(b'A'..=b'Z'));
+    let mut arena = crate::batch::Arena::default();
+    let text = super::datum::datum_of(varlena_of(&alphabet, &mut arena));
+    let gives = |function: u32, expected: Vec<u8>| {
+        // SAFETY: both functions take a text and return a new one.
+        let result = unsafe { pg_sys::OidFunctionCall1Coll(function.into(), collation, text) };
+        payload(super::datum::lane_of(result)) == Some(&expected)
+    };
+    collation != Oid::INVALID
+        && gives(pg_sys::F_LOWER_TEXT, alphabet.to_ascii_lowercase())
+        && gives(pg_sys::F_UPPER_TEXT, alphabet.to_ascii_uppercase())
 }

@@ -1,6 +1,8 @@
 //! What the processes of a parallel query share: barriers, file sets and dynamic memory.
 
 use std::ffi::c_int;
+use std::marker::PhantomData;
+use std::ops::Range;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, EState, FileSet, ParallelContext, dsa_pointer};
@@ -20,6 +22,7 @@ unsafe extern "C-unwind" {
     fn BarrierInit(barrier: *mut RawBarrier, participants: c_int);
     fn BarrierAttach(barrier: *mut RawBarrier) -> c_int;
     fn BarrierArriveAndWait(barrier: *mut RawBarrier, wait_event: u32) -> bool;
+    fn BarrierArriveAndDetach(barrier: *mut RawBarrier) -> bool;
     fn BarrierDetach(barrier: *mut RawBarrier) -> bool;
 }
 
@@ -45,6 +48,12 @@ impl Barrier {
         let event = pg_sys::WaitEventIPC::WAIT_EVENT_HASH_BUILD_HASH_INNER;
         // SAFETY: an initialized barrier.
         unsafe { pg_guard_ffi_boundary(|| BarrierArriveAndWait(self.0.raw(), event)) };
+    }
+
+    /// Does not wait. Returns whether this was the last process attached, which ends the phase.
+    pub fn arrive_and_detach(self) -> bool {
+        // SAFETY: an initialized barrier.
+        unsafe { pg_guard_ffi_boundary(|| BarrierArriveAndDetach(self.0.raw())) }
     }
 
     pub fn detach(self) {
@@ -105,27 +114,37 @@ impl SharedArea {
         self.0.es_query_dsa
     }
 
-    pub fn store(self, bytes: &[u8]) -> SharedBytes {
-        if bytes.is_empty() {
+    /// The bytes are aligned for any integer, and hold anything.
+    pub fn allocate(self, length: usize) -> SharedBytes {
+        if length == 0 {
             return SharedBytes::default();
         }
         // SAFETY: the allocation either raises an error or is large enough.
-        unsafe {
-            let address = pg_sys::dsa_allocate_extended(self.raw(), bytes.len(), pg_sys::DSA_ALLOC_HUGE as c_int);
-            pg_sys::dsa_get_address(self.raw(), address).cast::<u8>().copy_from(bytes.as_ptr(), bytes.len());
-            SharedBytes { address, length: bytes.len() as u64 }
-        }
+        let address = unsafe { pg_sys::dsa_allocate_extended(self.raw(), length, pg_sys::DSA_ALLOC_HUGE as c_int) };
+        SharedBytes { address, length: length as u64 }
+    }
+
+    pub fn store(self, bytes: &[u8]) -> SharedBytes {
+        let stored = self.allocate(bytes.len());
+        // SAFETY: nobody else knows of them yet.
+        unsafe { &mut *self.locate(stored) }.copy_from_slice(bytes);
+        stored
+    }
+
+    /// Where this process sees some live bytes, until they are freed or the parallel query is shut down.
+    pub fn locate(self, bytes: SharedBytes) -> *mut [u8] {
+        let start = match bytes.length {
+            0 => std::ptr::dangling_mut::<u64>().cast(),
+            // SAFETY: a live allocation.
+            _ => unsafe { pg_sys::dsa_get_address(self.raw(), bytes.address) }.cast(),
+        };
+        std::ptr::slice_from_raw_parts_mut(start, bytes.length as usize)
     }
 
     /// `bytes` came from [`Self::store`] and has not been freed.
     pub fn get(&self, bytes: SharedBytes) -> &[u8] {
-        if bytes.length == 0 {
-            return &[];
-        }
         // SAFETY: a live allocation, which nobody writes to after it is stored.
-        unsafe {
-            std::slice::from_raw_parts(pg_sys::dsa_get_address(self.raw(), bytes.address).cast(), bytes.length as usize)
-        }
+        unsafe { &*self.locate(bytes) }
     }
 
     pub fn free(self, bytes: SharedBytes) {
@@ -133,6 +152,77 @@ impl SharedArea {
             // SAFETY: a live allocation, as for `get`.
             unsafe { pg_sys::dsa_free(self.raw(), bytes.address) }
         }
+    }
+}
+
+/// Several arrays in one piece of shared memory. Processes that add the same arrays agree on where they lie.
+#[derive(Default)]
+pub struct Block {
+    bytes: usize,
+    start: Option<*mut u8>,
+}
+
+/// One array of a [`Block`].
+pub struct Part<T> {
+    offset: usize,
+    len: usize,
+    items: PhantomData<T>,
+}
+
+impl<T> Clone for Part<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Part<T> {}
+
+impl Block {
+    pub fn add<T>(&mut self, len: usize) -> Part<T> {
+        let part = Part { offset: self.bytes, len, items: PhantomData };
+        self.bytes += (len * size_of::<T>()).next_multiple_of(size_of::<u64>());
+        part
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// # Safety
+    /// The memory is aligned, and outlives the block.
+    pub unsafe fn place(&mut self, memory: *mut [u8]) {
+        assert_eq!(memory.len(), self.bytes);
+        self.start = Some(memory.cast());
+    }
+
+    fn locate<T>(&self, part: Part<T>) -> *mut T {
+        match part.len {
+            0 => std::ptr::dangling_mut(),
+            _ => self.start.expect("the block has been placed").wrapping_add(part.offset).cast(),
+        }
+    }
+
+    /// # Safety
+    /// What is read of the array has been written, and nobody writes to it any more.
+    pub unsafe fn read<T>(&self, part: Part<T>) -> &[T] {
+        // SAFETY: passed on to the caller.
+        unsafe { std::slice::from_raw_parts(self.locate(part), part.len) }
+    }
+
+    /// # Safety
+    /// Nobody else uses these items meanwhile, and none is read before it is written.
+    #[expect(clippy::mut_from_ref, reason = "the memory is not the block's own")]
+    pub unsafe fn write<T>(&self, part: Part<T>, items: Range<usize>) -> &mut [T] {
+        assert!(items.end <= part.len);
+        // SAFETY: passed on to the caller.
+        unsafe { std::slice::from_raw_parts_mut(self.locate(part).add(items.start), items.len()) }
+    }
+
+    /// # Safety
+    /// `A` is the atomic form of `T`. The array has been written, and everybody uses it this way meanwhile.
+    pub unsafe fn atomic<T, A>(&self, part: Part<T>) -> &[A] {
+        // SAFETY: passed on to the caller.
+        unsafe { std::slice::from_raw_parts(self.locate(part).cast(), part.len) }
     }
 }
 

@@ -43,3 +43,11 @@ create trigger matching after insert on arrival referencing new table as arrived
 create function arrive() returns bigint language plpgsql as $$
 begin truncate tally; insert into arrival values (3); return (table tally); end $$;
 select arrive();
+
+-- Workers read a CTE that the leader has computed: divided among them, whole, from a file, and for a second time.
+with busy as materialized (select member_id, count(*) as loans, max(day)::timestamp as last from loan group by 1)
+select count(*), sum(a.loans), max(b.last) from loan l join busy a using (member_id) join busy b on b.member_id = l.days;
+set work_mem = '64kB';
+with wide as materialized (select id, book_id, fee from loan)
+select b.id, s.* from branch b left join (select book_id % 5 as shelf, sum(fee) from wide group by 1) s on s.shelf < b.id;
+reset work_mem;

@@ -41,6 +41,29 @@ select p.id, p.weight from parcel p where id in (select id from wanted);
 select count(*), sum(weight) from parcel p join wanted using (sent);
 select count(*), sum(weight) from parcel p join generate_series(1, 120) g on g = p.depot;
 
+-- The same for keys that are passed by reference.
+create table pass as
+  select md5(i::text)::uuid as token, ('holder ' || i)::varchar as holder, ('c' || i)::char(9) as code, i / 8.0 as fare, i / 4.0::float8 as ratio
+  from generate_series(1, 40000) i;
+create table lost as select token, holder::text, code::char(12), round(fare, 5) as fare, ratio::float4 from pass where fare in (1, 2.125, 4000);
+insert into lost select * from lost union all select null, 'holder 9 ', null, null, null;
+create index on pass (token);
+create index on pass (holder collate "C");
+create index on pass (code);
+vacuum analyze pass, lost;
+
+--! batch token (index lookup
+select p.holder from pass p join lost using (token);
+--! batch holder (index lookup
+select p.token from pass p join lost l on l.holder = p.holder;
+--! batch code (index lookup
+select p.token from pass p join lost using (code);
+select p.token from pass p join lost l on l.holder::bpchar = p.holder::bpchar;
+--! batch Runtime Filter
+select p.token from pass p join lost using (fare);
+--! batch Runtime Filter
+select p.token from pass p join lost l on l.ratio = p.ratio;
+
 -- Where a key comes from a lookup, its filter stands between that loop and the next.
 reset random_page_cost;
 create table few as select i as depot from generate_series(1, 12) i;

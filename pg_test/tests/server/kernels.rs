@@ -10,7 +10,7 @@ const SEED: u64 = 18;
 const GROUPS: usize = 40;
 
 /// The table has two columns of each type, named with `_a` and `_b`. The extreme values are between bars.
-const TYPES: [(&str, &str); 14] = [
+const TYPES: [(&str, &str); 16] = [
     ("int2", "0|1|-1|32767|-32768|181|182"),
     ("int4", "0|1|-1|2147483647|-2147483648|46341|32768|-32769|16777217"),
     ("int8", "0|1|-1|9223372036854775807|-9223372036854775808|3037000500|2147483648|9007199254740993"),
@@ -29,6 +29,8 @@ const TYPES: [(&str, &str); 14] = [
     ("text", STRINGS),
     ("varchar", STRINGS),
     ("bpchar", STRINGS),
+    ("uuid", "00000000000000000000000000000000|80000000000000000000000000000000|00000000000000008000000000000000"),
+    ("jsonb", r#"{}|[]|"a"|["a"]|null|{"a":{"a":1}}|{"a":[]}|{"a":1e50}|{"a":-0.050,"":"é"}|{"aa":1,"b":"a"}"#),
 ];
 const MOMENTS: &str = "infinity|-infinity|0001-01-01|1999-12-31 23:59:59.999999|2000-01-01|9999-12-31 23:00|\
                        4713-01-01 BC|294276-12-30|2024-03-10 02:30";
@@ -68,6 +70,18 @@ const TEMPLATES: &str = r#"
     bpchar_a not like # | 'a' 'a_' '%b'
     substr(text_a, #) | 1 2 0 -1 2,1 1,0 2,3 0,2 1,-1 2,2147483647
     #(text_a) | length upper lower
+    #(text_a collate "tr-x-icu") | upper lower
+    text_a ilike # | '%AB%' 'b_%' '%i%' '%É%' 'a\'
+    bpchar_a not ilike '%B_'
+    text_a collate "tr-x-icu" ilike '%i%'
+    jsonb_a ->> # | 'a' 'c' 'bb' 'ccccccccccc' '' 'none'
+    uuid_a in ('00000000000000000000000000000000', '80000000000000000000000000000000')
+    coalesce(uuid_a, uuid_b)
+    numeric_a::text::# | int2 int4 int8 numeric
+    int8_a::varchar::# | int2 int4 int8 numeric
+    (int2_a || text_a)::# | int4 numeric
+    (int2_a || '#')::numeric | . .- .0.1 e2
+    (jsonb_a ->> 'a')::numeric
     length(bpchar_a)
     upper(text_a collate "C") || lower(text_b collate "C")
     extract(# from date_a) | year quarter month day dow doy hour week
@@ -140,12 +154,27 @@ fn ordinary(random: &mut Rng, type_name: &str, size: usize) -> String {
         "int8" => number([1, 2, 9, 18][size], 0),
         "float4" | "float8" | "numeric" => number([1, 6, 9, 19][size], [1, 2, 7, 17][size]),
         "bool" => random.bool().to_string(),
+        "uuid" => [(); 2].map(|()| format!("{:016x}", random.u64(..) & !(u64::MAX >> (1 + size * 20)))).concat(),
+        "jsonb" => {
+            let field = |position: usize| {
+                let value = match random.u8(..5) {
+                    0 => ["true", "false", "null"][random.usize(..3)].into(),
+                    1 | 2 => ordinary(random, "numeric", size),
+                    _ => format!("\"{}\"", ordinary(random, "text", size)),
+                };
+                format!("\"{}\": {value}", ["a", "b", "c"][position % 3].repeat(1 + position / 3))
+            };
+            format!("{{{}}}", Vec::from_iter((0..1 + size * 13).map(field)).join(", "))
+        }
         "time" => format!("0{}:00", random.u8(..4)),
         "date" | "timestamp" | "timestamptz" => {
             let day = 2_451_545 + random.i32(-[1, 400, 40_000, 700_000][size]..[2, 400, 40_000, 2_000_000][size]);
             format!("J{day} {:02}:{:02}", random.usize(..1 + size * 7), random.usize(..1 + size * 19))
         }
-        _ => (0..random.usize(..2 + size * 4)).map(|_| ['a', 'a', 'b', 'B', ' ', 'é'][random.usize(..6)]).collect(),
+        _ => {
+            let characters = &['a', 'a', 'b', 'B', ' ', 'I', 'é'][..6 + size % 2];
+            (0..random.usize(..2 + size * 4)).map(|_| characters[random.usize(..characters.len())]).collect()
+        }
     }
 }
 

@@ -39,7 +39,7 @@ impl Sum {
     /// Adds each row of `values` to its group's sum, and `weights` to the counts.
     #[inline]
     fn add_rows(&mut self, groups: &[u32], values: &Vector, weights: impl Iterator<Item = i64> + Clone) {
-        if values.nulls.as_ref().is_some_and(|nulls| nulls.iter().all(|&null| null)) {
+        if values.is_all_null() {
             return;
         }
         let values = &unpack(values);

@@ -1,5 +1,7 @@
 //! A map from key codes to 32-bit ids: an array while the codes lie close together, a hash table otherwise.
 
+use bytemuck::{Pod, Zeroable};
+
 use super::code::{NULL_CODE, is_exact, mix};
 use crate::batch::kernels::vectorized;
 use crate::batch::resize;
@@ -15,55 +17,46 @@ const MAX_SPARE_CELLS: u64 = 1 << 18;
 
 /// Tables larger than this miss the cache, so their slots are fetched ahead of use.
 const CACHED_BYTES: usize = 1 << 19;
-const PREFETCH_DISTANCE: usize = 16;
+pub(super) const PREFETCH_DISTANCE: usize = 16;
 
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
-struct Slot {
+pub struct Slot {
     code: u64,
     id: u32,
 }
 
-enum Layout {
-    /// `cells[i]` is the id of the code `first + i`.
-    Array { first: u64, cells: Vec<u32>, null_id: u32 },
-    /// Linear probing in a power of two of slots.
-    Hashed(Vec<Slot>),
+// SAFETY: a slot is integers without padding.
+unsafe impl Zeroable for Slot {}
+// SAFETY: the same.
+unsafe impl Pod for Slot {}
+
+/// A table, wherever its memory is.
+#[derive(Clone, Copy)]
+pub enum View<'a> {
+    Array { first: u64, cells: &'a [u32], null_id: u32 },
+    Hashed(&'a [Slot]),
 }
 
-pub struct CodeTable {
-    layout: Layout,
-    len: usize,
-    spare_cells: u64,
+/// Searches one table, and adapts to how often it misses. A table that changes needs a new one.
+#[derive(Default)]
+pub struct Finder {
     /// Whether the last search missed so often that it would have paid to consult `presence` first.
     mostly_absent: bool,
-    /// Made when first needed, and dropped when the table changes.
+    /// Made when first needed.
     presence: Option<Presence>,
 }
 
-impl CodeTable {
-    /// What one code costs at most, once the table has grown for it.
-    pub const BYTES_PER_CODE: usize = 40;
-
-    /// `memory_limit` bounds what is spent on an array that is mostly empty.
-    pub fn new(memory_limit: usize) -> Self {
-        let spare_cells = MAX_SPARE_CELLS.min(memory_limit as u64 / 64);
-        Self { layout: Layout::empty(), len: 0, spare_cells, mostly_absent: false, presence: None }
-    }
-
-    pub fn clear(&mut self) {
-        (self.layout, self.len, self.presence) = (Layout::empty(), 0, None);
-    }
-
+impl Finder {
     /// Sets `ids` to the id of each code.
-    pub fn find(&mut self, codes: &[u64], ids: &mut Vec<u32>) {
+    pub fn find(&mut self, table: View, codes: &[u64], ids: &mut Vec<u32>) {
         ids.clear();
-        match &self.layout {
-            Layout::Array { first, cells, null_id } => ids.extend(codes.iter().map(|&code| {
-                let outside = if code == NULL_CODE { *null_id } else { ABSENT };
-                cells.get(code.wrapping_sub(*first) as usize).map_or(outside, |&id| id)
+        match table {
+            View::Array { first, cells, null_id } => ids.extend(codes.iter().map(|&code| {
+                let outside = if code == NULL_CODE { null_id } else { ABSENT };
+                cells.get(code.wrapping_sub(first) as usize).map_or(outside, |&id| id)
             })),
-            Layout::Hashed(slots) => {
+            View::Hashed(slots) => {
                 if self.mostly_absent {
                     self.presence.get_or_insert_with(|| Presence::of(slots)).find(slots, codes, ids);
                 } else {
@@ -78,12 +71,50 @@ impl CodeTable {
             }
         }
     }
+}
+
+enum Layout {
+    /// `cells[i]` is the id of the code `first + i`.
+    Array { first: u64, cells: Vec<u32>, null_id: u32 },
+    /// Linear probing in a power of two of slots.
+    Hashed(Vec<Slot>),
+}
+
+pub struct CodeTable {
+    layout: Layout,
+    len: usize,
+    spare_cells: u64,
+    finder: Finder,
+}
+
+impl CodeTable {
+    /// What one code costs at most, once the table has grown for it.
+    pub const BYTES_PER_CODE: usize = 40;
+
+    /// `memory_limit` bounds what is spent on an array that is mostly empty.
+    pub fn new(memory_limit: usize) -> Self {
+        let spare_cells = MAX_SPARE_CELLS.min(memory_limit as u64 / 64);
+        Self { layout: Layout::empty(), len: 0, spare_cells, finder: Finder::default() }
+    }
+
+    pub fn clear(&mut self) {
+        (self.layout, self.len, self.finder) = (Layout::empty(), 0, Finder::default());
+    }
+
+    /// Sets `ids` to the id of each code.
+    pub fn find(&mut self, codes: &[u64], ids: &mut Vec<u32>) {
+        let view = match &self.layout {
+            Layout::Array { first, cells, null_id } => View::Array { first: *first, cells, null_id: *null_id },
+            Layout::Hashed(slots) => View::Hashed(slots),
+        };
+        self.finder.find(view, codes, ids);
+    }
 
     /// Calls `visit` with each code's position and id, in order. It must replace an id that is [`ABSENT`].
     #[inline]
     pub fn upsert(&mut self, codes: &[u64], mut visit: impl FnMut(usize, &mut u32)) {
         self.reserve(codes);
-        self.presence = None;
+        self.finder.presence = None;
         let mut added = 0;
         match &mut self.layout {
             Layout::Array { first, cells, null_id } => {
@@ -152,9 +183,25 @@ impl CodeTable {
         }
     }
 
-    fn suits_array(&self, count: usize, (low, high): Bounds) -> bool {
+    pub(super) fn suits_array(&self, count: usize, (low, high): Bounds) -> bool {
         let affordable = count as u64 * CELLS_PER_CODE + self.spare_cells.min(count as u64 * SPARE_CELLS_PER_CODE);
         high.saturating_sub(low) < affordable && is_exact(high)
+    }
+
+    pub fn memory(&self) -> usize {
+        match &self.layout {
+            Layout::Array { cells, .. } => size_of_val(&**cells),
+            Layout::Hashed(slots) => size_of_val(&**slots),
+        }
+    }
+
+    /// What it may take besides, while it makes room for `more` codes.
+    pub fn growth(&self, more: usize) -> usize {
+        let needed = slots_for(self.len + more);
+        match &self.layout {
+            Layout::Hashed(slots) if slots.len() >= needed => 0,
+            _ => needed * size_of::<Slot>(),
+        }
     }
 
     /// What an empty table takes when it is given this many codes at once.
@@ -194,7 +241,7 @@ impl Layout {
 }
 
 /// A small table is kept emptier, so that most searches end at the first slot.
-fn slots_for(count: usize) -> usize {
+pub(super) fn slots_for(count: usize) -> usize {
     const SMALL_SLOTS: usize = 1 << 13;
     (count * 5).div_ceil(3).max(SMALL_SLOTS.min(count * 4)).next_power_of_two()
 }
@@ -202,8 +249,10 @@ fn slots_for(count: usize) -> usize {
 /// The least and the greatest of some codes, other than that of NULL.
 pub type Bounds = (u64, u64);
 
+pub const NO_BOUNDS: Bounds = (u64::MAX, 0);
+
 pub fn bounds(codes: impl Iterator<Item = u64>) -> Bounds {
-    codes.filter(|&code| code != NULL_CODE).fold((u64::MAX, 0), |(low, high), code| (low.min(code), high.max(code)))
+    codes.filter(|&code| code != NULL_CODE).fold(NO_BOUNDS, |(low, high), code| (low.min(code), high.max(code)))
 }
 
 fn filled<T: Clone>(length: usize, value: T) -> Vec<T> {
@@ -312,7 +361,7 @@ mod tests {
             let probes: Vec<u64> = batches.concat().iter().flat_map(|&code| [code, code.wrapping_add(1), 0]).collect();
             let expected: Vec<u32> = probes.iter().map(|code| model.get(code).copied().unwrap_or(ABSENT)).collect();
             for mostly_absent in [false, true] {
-                table.mostly_absent = mostly_absent;
+                table.finder.mostly_absent = mostly_absent;
                 table.find(&probes, &mut ids);
                 prop_assert_eq!(&ids, &expected);
             }

@@ -6,6 +6,7 @@
 pub mod calendar;
 mod float;
 mod integer;
+mod jsonb;
 mod like;
 mod loops;
 mod mask;
@@ -19,7 +20,8 @@ pub use self::like::Pattern;
 pub use self::loops::{positions, vectorized};
 pub use self::mask::Mask;
 pub use self::set::Set;
-pub use self::text::{Encoding, Padding};
+pub use self::text::{Encoding, Letters, Padding};
+use super::datum::uuids;
 use super::{Arena, Values, Vector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +57,7 @@ pub enum Domain {
     Numeric,
     /// Compared byte by byte.
     Text(Padding),
+    Uuid,
     /// A date or timestamp on the left, and one of another kind on the right.
     Moment(calendar::Moment, calendar::Moment),
 }
@@ -86,6 +89,13 @@ pub enum Kernel {
         pattern: Pattern,
         negated: bool,
     },
+    /// ILIKE, with a pattern in lower case. It gives up on a string that is not ASCII.
+    AsciiLike {
+        pattern: Pattern,
+        negated: bool,
+    },
+    /// `->>` with this key.
+    JsonbText(Box<[u8]>),
     /// Skips and keeps so many characters.
     Substring {
         skip: usize,
@@ -98,10 +108,13 @@ pub enum Kernel {
         set: Set,
         negated: bool,
     },
+    /// Casts of text that is written in the plainest way.
+    TextToInteger(Width),
+    TextToNumeric,
     Concatenate,
     Unpad,
-    AsciiUpper,
-    AsciiLower,
+    Upper(Letters),
+    Lower(Letters),
 }
 
 /// The arguments of one call, all of one length.
@@ -109,6 +122,8 @@ pub struct Call<'a> {
     pub arguments: &'a [Vector],
     /// The rows where some argument is NULL. Their results are ignored.
     pub nulls: Option<&'a [bool]>,
+    /// A kernel that may give NULL for other rows sets this to all rows that are NULL.
+    pub result_nulls: Option<Vec<bool>>,
     /// For results passed by reference.
     pub arena: &'a mut Arena,
     /// The session's seconds east of UTC, if they never change.
@@ -145,16 +160,22 @@ impl Kernel {
             Self::Like { ref pattern, negated } => {
                 text::map(call.lanes(0), call.nulls, |text| (pattern.matches(text) != negated).into())
             }
+            Self::AsciiLike { ref pattern, negated } => {
+                text::map_lower_ascii(call, |text| (pattern.matches(text) != negated).into())
+            }
+            Self::JsonbText(ref key) => jsonb::field_text(key, call),
             Self::Substring { skip, keep, encoding } => text::substring(skip, keep, encoding, call),
             Self::Length(padding, encoding) => text::length(padding, encoding, call),
             Self::Member { ref set, negated } => {
                 let found = set.find(&call.arguments[0])?;
                 Some(if negated { loops::map(&found, |found| found ^ 1) } else { found })
             }
+            Self::TextToInteger(width) => text::to_integers(width, call),
+            Self::TextToNumeric => return text::to_numerics(call),
             Self::Concatenate => text::concatenate(call),
             Self::Unpad => text::unpad(call),
-            Self::AsciiUpper => text::convert(<[u8]>::make_ascii_uppercase, call),
-            Self::AsciiLower => text::convert(<[u8]>::make_ascii_lowercase, call),
+            Self::Upper(letters) => text::convert(<[u8]>::make_ascii_uppercase, letters, call),
+            Self::Lower(letters) => text::convert(<[u8]>::make_ascii_lowercase, letters, call),
         };
         lanes.map(|lanes| Values::Datums(lanes.into()))
     }
@@ -166,6 +187,7 @@ fn compare(domain: Domain, comparison: Comparison, call: &Call) -> Option<Vec<i6
         Domain::Float(left, right) => Some(float::compare(comparison, left, right, call)),
         Domain::Numeric => numeric::compare(comparison, call),
         Domain::Text(padding) => text::compare(comparison, padding, call),
+        Domain::Uuid => Some(comparison.over(&uuids(&call.arguments[0]), &uuids(&call.arguments[1]))),
         Domain::Moment(left, right) => Some(comparison.over(&left.local(0, call)?, &right.local(1, call)?)),
     }
 }

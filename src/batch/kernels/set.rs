@@ -4,7 +4,7 @@ use hashbrown::HashSet;
 
 use super::loops::{map, try_rows, zip};
 use super::{Domain, Padding, text};
-use crate::batch::datum::payload;
+use crate::batch::datum::{payload, uuids};
 use crate::batch::decimal::unpack;
 use crate::batch::{Values, Vector};
 
@@ -21,6 +21,7 @@ pub enum Set {
     /// Each with its [`head`].
     FewTexts(Vec<(u64, Box<[u8]>)>, Padding),
     Texts(HashSet<Box<[u8]>>, Padding),
+    Uuids(HashSet<i128>),
 }
 
 pub enum Integers {
@@ -71,7 +72,7 @@ fn hashed<T: Eq + std::hash::Hash>(members: impl ExactSizeIterator<Item = T>) ->
 impl Set {
     /// Whether [`Self::new`] can succeed.
     pub fn exists_for(domain: Domain) -> bool {
-        matches!(domain, Domain::Integer | Domain::Numeric | Domain::Text(_))
+        matches!(domain, Domain::Integer | Domain::Numeric | Domain::Text(_) | Domain::Uuid)
     }
 
     /// No member is NULL. `None` if they have no fast form.
@@ -92,6 +93,7 @@ impl Set {
                     _ => Self::Texts(hashed(texts.into_iter()), padding),
                 })
             }
+            Domain::Uuid => Some(Self::Uuids(hashed(uuids(members).into_iter()))),
             Domain::Float(..) | Domain::Moment(..) => None,
         }
     }
@@ -102,6 +104,7 @@ impl Set {
         match self {
             Self::Integers(members) => Some(members.find(values.lanes())),
             Self::Decimals(members, digits) => find_decimals(members, *digits, &unpack(values)),
+            Self::Uuids(members) => Some(uuids(values).iter().map(|value| members.contains(value).into()).collect()),
             Self::FewTexts(members, padding) => text::map(
                 values.lanes(),
                 nulls,

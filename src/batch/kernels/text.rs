@@ -1,8 +1,10 @@
 //! `text`, `varchar` and `char(n)`, where the collation lets bytes decide.
 
 use super::loops::{map as map_lanes, try_rows};
-use super::{Call, Comparison};
+use super::{Call, Comparison, Width, integer};
+use crate::batch::Values;
 use crate::batch::datum::{new_varlena, payload, unpadded, varlena_of};
+use crate::batch::decimal::{Decimal, values_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Padding {
@@ -16,6 +18,13 @@ impl Padding {
     pub fn strip(self, text: &[u8]) -> &[u8] {
         if self == Self::Ignored { unpadded(text) } else { text }
     }
+}
+
+/// Which characters have a case, in a collation where those of ASCII have their usual one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Letters {
+    OnlyAscii,
+    AlsoOthers,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +117,32 @@ pub fn length(padding: Padding, encoding: Encoding, call: &Call) -> Option<Vec<i
     })
 }
 
+/// Digits, with at most a minus sign before them and a point among them.
+#[inline]
+fn plain_number(text: &[u8]) -> Option<Decimal> {
+    const LONGEST: usize = 18;
+    let digits = Some(text.strip_prefix(b"-").unwrap_or(text)).filter(|digits| digits.len() <= LONGEST)?;
+    let append = |number: i64, digits: &[u8]| {
+        let step = |number: i64, digit: &u8| digit.is_ascii_digit().then(|| number * 10 + i64::from(digit - b'0'));
+        digits.iter().try_fold(number, step).filter(|_| !digits.is_empty())
+    };
+    let (units, scale) = match digits.iter().position(|&byte| byte == b'.') {
+        Some(point) => (append(append(0, &digits[..point])?, &digits[point + 1..])?, digits.len() - point - 1),
+        None => (append(0, digits)?, 0),
+    };
+    Some(Decimal { units: if digits.len() < text.len() { -units } else { units }.into(), scale: scale as u8 })
+}
+
+pub fn to_integers(width: Width, call: &Call) -> Option<Vec<i64>> {
+    let whole = |text: &[u8]| Some(plain_number(text).filter(|number| number.scale == 0)?.units as i64);
+    integer::narrow(&try_map(call.lanes(0), call.nulls, whole)?, width, call.nulls)
+}
+
+pub fn to_numerics(call: &Call) -> Option<Values> {
+    let lanes = call.lanes(0);
+    values_of(&try_rows(lanes.len(), call.nulls, |row| plain_number(payload(lanes[row])?))?, call.nulls)
+}
+
 pub fn concatenate(call: &mut Call) -> Option<Vec<i64>> {
     /// PostgreSQL has a limit on a value's size, and the error that goes with it.
     const LONGEST: usize = 1 << 24;
@@ -126,11 +161,24 @@ pub fn unpad(call: &mut Call) -> Option<Vec<i64>> {
 }
 
 /// Changes a copy of each string in place.
-pub fn convert(change: fn(&mut [u8]), call: &mut Call) -> Option<Vec<i64>> {
-    map(call.lanes(0), call.nulls, |text| {
-        let (lane, copy) = new_varlena(text.len(), call.arena);
-        copy.copy_from_slice(text);
-        change(copy);
-        lane
+pub fn convert(change: fn(&mut [u8]), letters: Letters, call: &mut Call) -> Option<Vec<i64>> {
+    try_map(call.lanes(0), call.nulls, |text| {
+        (letters == Letters::OnlyAscii || text.is_ascii()).then(|| {
+            let (lane, copy) = new_varlena(text.len(), call.arena);
+            copy.copy_from_slice(text);
+            change(copy);
+            lane
+        })
+    })
+}
+
+/// Applies `function` to each string in lower case, and gives up at one that is not ASCII.
+pub fn map_lower_ascii(call: &Call, function: impl Fn(&[u8]) -> i64) -> Option<Vec<i64>> {
+    let mut lower = Vec::new();
+    try_map(call.lanes(0), call.nulls, |text| {
+        lower.clear();
+        crate::batch::reserve(&mut lower, text.len());
+        lower.extend(text.iter().map(u8::to_ascii_lowercase));
+        text.is_ascii().then(|| function(&lower))
     })
 }

@@ -2,7 +2,7 @@
 
 use crate::batch::hash::code::{is_exact, successor};
 use crate::batch::hash::{ABSENT, CodeTable};
-use crate::batch::{Batch, Column, Layout, Store, Vector, resize};
+use crate::batch::{BATCH_ROWS, Batch, Column, Layout, Store, Vector, resize};
 use crate::executor::keys::{Codes, Encoder, KeyKind, Side};
 
 pub struct Groups {
@@ -114,7 +114,12 @@ impl Groups {
     }
 
     pub fn memory(&self) -> usize {
-        self.store.memory() + size_of_val(&*self.codes) + self.len() * CodeTable::BYTES_PER_CODE
+        self.store.memory() + size_of_val(&*self.codes) + self.table.memory()
+    }
+
+    /// What the next batch may take at once, besides its groups.
+    pub fn growth(&self) -> usize {
+        self.table.growth(self.len().min(BATCH_ROWS))
     }
 
     pub fn clear(&mut self) {

@@ -17,7 +17,7 @@ use self::sets::Set;
 use self::tables::{Table, Tables};
 use super::expression::has_parameter;
 use super::keys::KeyKind;
-use super::node::{Input, Node, Operator, Shared};
+use super::node::{Input, Node, Operator, Usage};
 use super::spec::AggregateSpec;
 use super::spill::{Exchange, Workspace, Writer};
 use crate::batch::{Arena, Batch, Layout, Vector};
@@ -289,29 +289,17 @@ impl Operator for Aggregate {
                 explain.list("Grouping Sets", sets);
             }
         }
-        self.workspace.explain(explain);
     }
 
-    fn shared_size(&mut self, workers: usize) -> usize {
-        Exchange::shared_size(workers)
+    fn usage(&self) -> Option<Usage> {
+        Some(self.workspace.usage())
     }
 
-    fn initialize_shared(&mut self, shared: Shared) {
-        self.exchange = Exchange::create(self.node, shared);
+    fn exchange(&mut self) -> Option<&mut Option<Exchange>> {
+        Some(&mut self.exchange)
     }
 
-    fn reinitialize_shared(&mut self, _: Shared) {
+    fn release_exchanged(&mut self) {
         self.forget();
-        self.exchange.inspect(|exchange| exchange.reset());
-    }
-
-    fn attach_shared(&mut self, shared: Shared) {
-        self.exchange = Some(Exchange::attach(self.node, shared));
-    }
-
-    fn shutdown(&mut self) {
-        if self.exchange.take().is_some() {
-            self.forget();
-        }
     }
 }

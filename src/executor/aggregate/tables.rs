@@ -12,6 +12,7 @@ use super::program::{Accumulators, Feed, Program};
 use crate::batch::hash::ABSENT;
 use crate::batch::{Arena, BATCH_ROWS, Batch, Layout, Vector};
 use crate::executor::keys::{Codes, KeyKind};
+use crate::executor::node::Portions;
 use crate::executor::spill::{Exchange, PARTITIONS, Piece, Reader, Scatter, Workspace, Writer, scatter};
 
 pub struct Table {
@@ -179,13 +180,16 @@ impl Tables {
 
     fn keep_within_memory(&mut self, index: usize, program: &mut Program, writer: &mut Writer) {
         // Others may hold all the memory, yet every table needs some to be of use.
-        let least_share = self.workspace.limit / 4 / self.tables.len();
+        let least_share = self.workspace.limit / 8 / self.tables.len();
         let table = &mut self.tables[index];
         let memory = table.groups.memory() + table.accumulators.iter().map(|states| states.memory()).sum::<usize>();
         self.workspace.charge(&mut table.charged, memory);
         // A parent leaves room for its children, which are filled while it is still there.
         let crowds_children = self.cascading && !table.children.is_empty() && memory > self.workspace.limit / 3 * 2;
-        if (self.workspace.is_full() || crowds_children) && memory > least_share && table.groups.has_keys() {
+        if (!self.workspace.has_room(table.groups.growth()) || crowds_children)
+            && memory > least_share
+            && table.groups.has_keys()
+        {
             if self.may_merge && self.level == 0 {
                 self.pass_to_children(index, program, writer);
                 self.flush(index, writer);
@@ -230,7 +234,7 @@ impl Tables {
     fn flush(&mut self, index: usize, writer: &mut Writer) {
         let stream = self.stream(index, Feed::States);
         let layouts = self.layouts(stream);
-        let rows = (self.tables[index].groups.len() / 3).clamp(4 * BATCH_ROWS, PARTITIONS * BATCH_ROWS * 3 / 4);
+        let rows = (self.tables[index].groups.len() / 4).clamp(2 * BATCH_ROWS, PARTITIONS * BATCH_ROWS * 3 / 4);
         self.for_each_states(index, rows, |tables, groups, mut batch| {
             let (codes, column) = tables.tables[index].groups.codes(groups);
             batch.columns.push(column);
@@ -287,8 +291,7 @@ impl Tables {
 
     /// Takes part in finishing what all processes wrote in a round.
     pub fn adopt_shared(&mut self, exchange: Exchange, round: usize) {
-        let pieces = exchange.processes().flat_map(|process| exchange.pieces_of(&self.workspace, process, round));
-        let partitions = self.partitions_of(pieces).into_iter().map(Some).collect();
+        let partitions = self.partitions_of(exchange.pieces(&self.workspace, round)).into_iter().map(Some).collect();
         self.shared = Some(SharedPartitions { exchange, round, partitions });
     }
 
@@ -334,11 +337,14 @@ impl Tables {
     fn load(&mut self, partition: Partition, program: &mut Program) {
         (self.level, self.cursor) = (partition.level, (partition.table, 0));
         let (mut reader, mut writer) = (Reader::default(), Writer::new(&self.workspace));
-        for piece in &partition.pieces {
+        for piece in partition.pieces.into_iter().flat_map(Piece::unbundle) {
             let stream = piece.label().stream;
-            let mut batch = reader.read(piece, &self.layouts(stream));
-            let codes = batch.columns.pop().filter(|codes| !codes.is_empty()).as_ref().map(Codes::from_vector);
-            self.consume_coded(partition.table, self.table_and_feed(stream).1, batch, codes, program, &mut writer);
+            let (feed, layouts) = (self.table_and_feed(stream).1, self.layouts(stream));
+            let (mut whole, mut portions) = (Some(reader.read(&piece, &layouts)), Portions::of_layouts(&layouts));
+            while let Some(mut batch) = portions.next(|| whole.take()) {
+                let codes = batch.columns.pop().filter(|codes| !codes.is_empty()).as_ref().map(Codes::from_vector);
+                self.consume_coded(partition.table, feed, batch, codes, program, &mut writer);
+            }
         }
         self.seal(&mut writer);
         self.adopt(writer);

@@ -1,66 +1,67 @@
 //! Carries a run-time filter from a hash join to scans.
 
 use std::cell::{Cell, RefCell};
-use std::hash::BuildHasher;
 use std::rc::Rc;
 
-use foldhash::fast::FixedState;
 use pgrx::pg_sys::{self, OpExpr};
 
+use crate::batch::datum::any_toasted;
+use crate::batch::kernels::Mask;
 use crate::batch::key_filter::{FilterKind, KeyFilter, KeyFilterBuilder};
-use crate::batch::{Vector, datum};
+use crate::batch::{Arena, Column, Layout, Vector};
+use crate::executor::keys::{KeyKind, Side};
 use crate::executor::node::Node;
 use crate::executor::spec::ChannelId;
-use crate::postgres::collation::Collation;
+use crate::postgres::heap::Keys;
 use crate::postgres::node::Ptr;
 
 /// A filter may take this fraction of `work_mem`.
 const MEMORY_SHARE: usize = 4;
-
-/// How values become integers, such that equal values give equal integers.
-#[derive(Clone, Copy, PartialEq)]
-enum Encoding {
-    Integer,
-    Bytes,
-    PaddedBytes,
-}
-
-impl Encoding {
-    fn of(equality: Ptr<OpExpr>) -> Option<Self> {
-        use pg_sys::*;
-        let bytewise = || Collation::of(equality.inputcollid).equal_by_bytes;
-        // SAFETY: a catalog lookup.
-        match unsafe { get_opcode(equality.opno) }.to_u32() {
-            F_INT2EQ | F_INT24EQ | F_INT28EQ | F_INT42EQ | F_INT4EQ | F_INT48EQ | F_INT82EQ | F_INT84EQ | F_INT8EQ
-            | F_DATE_EQ | F_TIME_EQ | F_TIMESTAMP_EQ | F_TIMESTAMPTZ_EQ => Some(Self::Integer),
-            F_TEXTEQ if bytewise() => Some(Self::Bytes),
-            F_BPCHAREQ if bytewise() => Some(Self::PaddedBytes),
-            _ => None,
-        }
-    }
-
-    /// Calls `use_keys` with an integer for each row, NULL or not. It gives up on a toasted value.
-    fn with_keys<T>(self, values: &Vector, use_keys: impl FnOnce(&[i64]) -> T) -> Option<T> {
-        if self == Self::Integer {
-            return Some(use_keys(values.lanes()));
-        }
-        let hash = |(row, &lane): (usize, &i64)| {
-            let bytes = if values.is_null(row) { &[] } else { datum::payload(lane)? };
-            let bytes = if self == Self::PaddedBytes { datum::unpadded(bytes) } else { bytes };
-            Some(FixedState::default().hash_one(bytes) as i64)
-        };
-        Some(use_keys(&values.lanes().iter().enumerate().map(hash).collect::<Option<Vec<_>>>()?))
-    }
-}
+/// Of keys passed by reference, no more bytes are kept for looking them up in an index.
+const MOST_LISTED_BYTES: usize = 256 << 10;
 
 /// Whether a hash join can publish a run-time filter for a key with this `probe = build` condition.
 pub fn filters(equality: Ptr<OpExpr>) -> bool {
-    Encoding::of(equality).is_some()
+    KeyKind::has_own_words(equality.opno, equality.inputcollid)
+}
+
+/// Calls `use_keys` with an integer for each row, NULL or not. Equal values have equal integers.
+fn with_keys<T>(kind: KeyKind, side: Side, values: &Vector, use_keys: impl FnOnce(&[i64]) -> T) -> T {
+    if let KeyKind::Integer = kind {
+        return use_keys(values.lanes());
+    }
+    let mut words = Vec::new();
+    kind.words(side, &mut values.clone(), &mut words, &mut Arena::default());
+    use_keys(&words)
+}
+
+struct Published {
+    filter: KeyFilter,
+    kind: KeyKind,
+    equality: Ptr<OpExpr>,
+    listed: Option<Listed>,
+}
+
+/// The build values, while they are few. None is NULL, and some may be repeated.
+struct Listed {
+    layout: Layout,
+    values: Column,
+}
+
+impl Listed {
+    fn of(kind: KeyKind) -> Option<Self> {
+        let layout = match kind {
+            KeyKind::Bytes | KeyKind::Padded => Layout::Varlena,
+            KeyKind::Uuid => Layout::Fixed(16),
+            _ => return None,
+        };
+        Some(Self { layout, values: Column::new(layout) })
+    }
 }
 
 #[derive(Default)]
 pub struct FilterChannel {
-    published: RefCell<Option<(KeyFilter, Encoding)>>,
+    published: RefCell<Option<Published>>,
     /// Counts the filters published, so that a scan can tell a new one.
     generation: Cell<u64>,
 }
@@ -76,25 +77,36 @@ impl FilterChannel {
     }
 
     pub fn kind(&self) -> Option<FilterKind> {
-        self.published.borrow().as_ref().map(|(filter, _)| filter.kind())
+        self.published.borrow().as_ref().map(|published| published.filter.kind())
     }
 
-    /// At least the number of build values, if they are integers or times and `keys` can list them.
+    /// At least the number of build values, if `keys` can list them.
     pub fn key_count(&self) -> Option<usize> {
+        match &*self.published.borrow() {
+            Some(Published { kind: KeyKind::Integer, filter, .. }) => filter.key_count(),
+            published => Some(published.as_ref()?.listed.as_ref()?.values.vector().len()),
+        }
+    }
+
+    /// The distinct build values, valid until the filter is withdrawn. Their count must be known.
+    pub fn keys(&self) -> Keys {
         let published = self.published.borrow();
-        published.as_ref().filter(|(_, encoding)| *encoding == Encoding::Integer)?.0.key_count()
+        let Published { filter, equality, listed, .. } = published.as_ref().expect("the keys have been counted");
+        let Some(Listed { layout, values }) = listed else { return Keys::Integers(filter.keys()) };
+        let mut keys = values.vector().lanes().to_vec();
+        keys.sort_unstable_by_key(|&lane| layout.image(lane));
+        keys.dedup_by_key(|lane| layout.image(*lane));
+        Keys::Datums { keys, operator: equality.opno }
     }
 
-    /// The distinct build values in order, if `key_count` is known.
-    pub fn keys(&self) -> Vec<i64> {
-        self.published.borrow().as_ref().map_or_else(Vec::new, |(filter, _)| filter.keys())
-    }
-
-    /// The rows that may have a match, or `None` if it cannot tell.
+    /// The rows that may have a match, or `None` if it cannot tell without expanding toasted values.
     pub fn select(&self, values: &Vector) -> Option<Vec<u32>> {
         let published = self.published.borrow();
-        let (filter, encoding) = published.as_ref()?;
-        let mut rows = encoding.with_keys(values, |keys| filter.select(keys))?;
+        let &Published { ref filter, kind, .. } = published.as_ref()?;
+        if matches!(kind, KeyKind::Bytes | KeyKind::Padded) && any_toasted(values) {
+            return None;
+        }
+        let mut rows = with_keys(kind, Side::Left, values, |keys| filter.select(keys));
         if let Some(nulls) = &values.nulls {
             rows.retain(|&row| !nulls[row as usize]);
         }
@@ -105,36 +117,53 @@ impl FilterChannel {
 /// A hash join's end of the channel.
 pub struct FilterPublisher {
     channel: Rc<FilterChannel>,
-    encoding: Encoding,
+    equality: Ptr<OpExpr>,
+    kind: KeyKind,
     builder: KeyFilterBuilder,
+    listed: Option<Listed>,
     /// Whether every key so far could be added.
     complete: bool,
 }
 
 impl FilterPublisher {
     pub fn new(node: Node, id: ChannelId, equality: Ptr<OpExpr>) -> Self {
-        let encoding = Encoding::of(equality).expect("a filter is planned only for a key that supports one");
+        let kind = KeyKind::of(equality.opno, equality.inputcollid);
         // SAFETY: a setting, in kilobytes.
         let builder = KeyFilterBuilder::new(unsafe { pg_sys::work_mem } as usize * 1024 / MEMORY_SHARE);
-        Self { channel: FilterChannel::open(node, id), encoding, builder, complete: true }
+        Self {
+            channel: FilterChannel::open(node, id),
+            equality,
+            kind,
+            builder,
+            listed: Listed::of(kind),
+            complete: true,
+        }
     }
 
     /// Takes the key of some build rows.
     pub fn add(&mut self, values: &Vector) {
-        let added = self.encoding.with_keys(values, |keys| match &values.nulls {
-            None => self.builder.add(keys),
-            Some(nulls) => {
-                let present = keys.iter().zip(&**nulls).filter(|(_, null)| !**null);
-                self.builder.add(&present.map(|(&key, _)| key).collect::<Vec<_>>());
-            }
-        });
-        self.complete &= added.is_some();
+        let present = values.nulls.as_ref().map(|nulls| values.take(&Mask::of(nulls, |null| !null).positions()));
+        let values = present.as_ref().unwrap_or(values);
+        with_keys(self.kind, Side::Right, values, |keys| self.builder.add(keys));
+        self.listed.iter_mut().for_each(|listed| listed.values.append(values));
+        self.listed.take_if(|listed| listed.values.memory() > MOST_LISTED_BYTES);
+    }
+
+    /// What it knows of the keys so far, for another process to [`Self::absorb`].
+    pub fn export(&self) -> Vec<i64> {
+        self.builder.export()
+    }
+
+    pub fn absorb(&mut self, state: &[i64]) {
+        self.complete &= self.builder.absorb(state);
+        self.listed = None;
     }
 
     /// Call it once every build row has been added.
     pub fn publish(&mut self) {
-        let filter = self.builder.finish();
-        self.channel.published.replace(self.complete.then_some((filter, self.encoding)));
+        let (filter, listed) = (self.builder.finish(), self.listed.take());
+        let published = Published { filter, kind: self.kind, equality: self.equality, listed };
+        self.channel.published.replace(self.complete.then_some(published));
         self.channel.generation.update(|generation| generation + 1);
     }
 
@@ -142,6 +171,6 @@ impl FilterPublisher {
     pub fn reset(&mut self) {
         self.channel.published.take();
         self.builder.clear();
-        self.complete = true;
+        (self.listed, self.complete) = (Listed::of(self.kind), true);
     }
 }

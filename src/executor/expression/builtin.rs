@@ -10,8 +10,8 @@ use crate::batch::kernels::Precision::{Double, Single};
 use crate::batch::kernels::Width::{Big, Regular, Small};
 use crate::batch::kernels::calendar::Moment::{Date, Timestamp, Timestamptz};
 use crate::batch::kernels::calendar::{DAY, Field, Function, Moment};
-use crate::batch::kernels::{Arithmetic, Comparison, Domain, Encoding, Kernel, Padding, Pattern, Set, Sign};
-use crate::postgres::collation::Collation;
+use crate::batch::kernels::{Arithmetic, Comparison, Domain, Encoding, Kernel, Letters, Padding, Pattern, Set, Sign};
+use crate::postgres::collation::{Collation, has_usual_ascii_case};
 use crate::postgres::datum::lane_of;
 
 const COMPARISONS: [Comparison; 6] = {
@@ -44,6 +44,7 @@ const COMPARING: &[([u32; 6], Domain)] = &[
     ([F_NUMERIC_EQ, F_NUMERIC_NE, F_NUMERIC_LT, F_NUMERIC_LE, F_NUMERIC_GT, F_NUMERIC_GE], Domain::Numeric),
     ([F_TEXTEQ, F_TEXTNE, F_TEXT_LT, F_TEXT_LE, F_TEXT_GT, F_TEXT_GE], Domain::Text(Padding::Significant)),
     ([F_BPCHAREQ, F_BPCHARNE, F_BPCHARLT, F_BPCHARLE, F_BPCHARGT, F_BPCHARGE], Domain::Text(Padding::Ignored)),
+    ([F_UUID_EQ, F_UUID_NE, F_UUID_LT, F_UUID_LE, F_UUID_GT, F_UUID_GE], Domain::Uuid),
     ([F_DATE_EQ_TIMESTAMP, F_DATE_NE_TIMESTAMP, F_DATE_LT_TIMESTAMP, F_DATE_LE_TIMESTAMP,
       F_DATE_GT_TIMESTAMP, F_DATE_GE_TIMESTAMP], Domain::Moment(Date, Timestamp)),
     ([F_DATE_EQ_TIMESTAMPTZ, F_DATE_NE_TIMESTAMPTZ, F_DATE_LT_TIMESTAMPTZ, F_DATE_LE_TIMESTAMPTZ,
@@ -100,6 +101,17 @@ pub fn kernel_for(call: &Application) -> Option<Kernel> {
         .or_else(|| of_numbers(call))
         .or_else(|| of_strings(call))
         .or_else(|| of_calendar(call).map(Kernel::Calendar))
+}
+
+/// For a cast that goes through the output and input functions of two types.
+pub fn kernel_for_text_cast(from: Oid, to: Oid) -> Option<Kernel> {
+    match (from, to) {
+        (TEXTOID | VARCHAROID, INT2OID) => Some(Kernel::TextToInteger(Small)),
+        (TEXTOID | VARCHAROID, INT4OID) => Some(Kernel::TextToInteger(Regular)),
+        (TEXTOID | VARCHAROID, INT8OID) => Some(Kernel::TextToInteger(Big)),
+        (TEXTOID | VARCHAROID, NUMERICOID) => Some(Kernel::TextToNumeric),
+        _ => None,
+    }
 }
 
 /// How to read the values that a sort operator orders, if a kernel knows their order.
@@ -191,6 +203,17 @@ fn encoding() -> Option<Encoding> {
 fn of_strings(call: &Application) -> Option<Kernel> {
     let collation = || Collation::of(call.collation);
     let like = |negated| Some(Kernel::Like { pattern: Pattern::parse(call.constant_text(1)?, encoding()?)?, negated });
+    let letters = || match collation().ascii_case {
+        true => Some(Letters::OnlyAscii),
+        false => has_usual_ascii_case(call.collation).then_some(Letters::AlsoOthers),
+    };
+    let ascii_like = |negated| {
+        let pattern = call.constant_text(1).filter(|pattern| pattern.is_ascii() && letters().is_some())?;
+        Some(Kernel::AsciiLike {
+            pattern: Pattern::parse(&pattern.to_ascii_lowercase(), Encoding::SingleByte)?,
+            negated,
+        })
+    };
     let substring = |keep| {
         Some(Kernel::Substring { skip: usize::try_from(call.constant(1)? - 1).ok()?, keep, encoding: encoding()? })
     };
@@ -203,8 +226,11 @@ fn of_strings(call: &Application) -> Option<Kernel> {
         F_LENGTH_BPCHAR | F_CHAR_LENGTH_BPCHAR => Kernel::Length(Padding::Ignored, encoding()?),
         F_TEXTCAT => Kernel::Concatenate,
         F_TEXT_BPCHAR => Kernel::Unpad,
-        F_UPPER_TEXT if collation().ascii_case => Kernel::AsciiUpper,
-        F_LOWER_TEXT if collation().ascii_case => Kernel::AsciiLower,
+        F_UPPER_TEXT => Kernel::Upper(letters()?),
+        F_LOWER_TEXT => Kernel::Lower(letters()?),
+        F_TEXTICLIKE | F_BPCHARICLIKE if collation().equal_by_bytes => ascii_like(false)?,
+        F_TEXTICNLIKE | F_BPCHARICNLIKE if collation().equal_by_bytes => ascii_like(true)?,
+        F_JSONB_OBJECT_FIELD_TEXT => Kernel::JsonbText(call.constant_text(1)?.into()),
         _ => return None,
     })
 }

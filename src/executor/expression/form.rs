@@ -1,11 +1,11 @@
 //! Decides how each node of an expression is to be evaluated.
 
 use pgrx::pg_sys::{
-    self, BoolExpr, BoolExprType, BoolTestType, BooleanTest, CaseExpr, CaseWhen, CoalesceExpr, Const, FuncExpr, List,
-    NodeTag, NullTest, NullTestType, Oid, OpExpr, RelabelType, ScalarArrayOpExpr, Var,
+    self, BoolExpr, BoolExprType, BoolTestType, BooleanTest, CaseExpr, CaseWhen, CoalesceExpr, CoerceViaIO, Const,
+    FuncExpr, List, NodeTag, NullTest, NullTestType, Oid, OpExpr, RelabelType, ScalarArrayOpExpr, Var,
 };
 
-use super::builtin::kernel_for;
+use super::builtin::{kernel_for, kernel_for_text_cast};
 use super::contains;
 use crate::batch::kernels::{Comparison, Domain, Kernel, Set};
 use crate::postgres::node::{Ptr, nodes};
@@ -110,6 +110,10 @@ impl Form {
             Self::Uniform
         } else if let Some(application) = Application::of(expression) {
             Self::of_application(expression, application)
+        } else if let Some(cast) = expression.cast::<CoerceViaIO>()
+            && let Some(kernel) = kernel_for_text_cast(child(cast.arg).result_type(), cast.resulttype)
+        {
+            Self::Call(Method::Kernel(kernel), vec![child(cast.arg)])
         } else if let Some(connective) = expression.cast::<BoolExpr>() {
             let arguments = children(connective.args);
             match connective.boolop {

@@ -3,9 +3,10 @@
 use pgrx::pg_sys::{self, ExprContext, ExprState, Var};
 
 use super::{Rows, Scope, Term, variables};
-use crate::batch::{Arena, Layout, Vector};
+use crate::batch::{Arena, Batch, Layout, Vector};
 use crate::executor::edge::value_at;
 use crate::postgres::datum::{keep, layout_of};
+use crate::postgres::fmgr::guarded;
 use crate::postgres::node::Ptr;
 use crate::postgres::slot::Slot;
 
@@ -74,24 +75,42 @@ fn slot_for(variables: &[Ptr<Var>]) -> Slot {
     }
 }
 
+impl Interpreter {
+    /// Call it inside [`guarded`].
+    #[inline]
+    fn evaluate_row(&mut self, batch: &Batch, row: usize) -> Option<i64> {
+        for input in &mut self.inputs {
+            let (values, nulls) = input.slot.refill();
+            (values[input.attribute], nulls[input.attribute]) =
+                value_at(&batch.columns[input.column], row, &mut self.arguments);
+        }
+        let mut null = false;
+        // SAFETY: the slots hold every column that the expression reads. After an error, PostgreSQL chooses the
+        // memory context anew.
+        let datum = unsafe {
+            let outer = std::ptr::replace(&raw mut pg_sys::CurrentMemoryContext, self.context.ecxt_per_tuple_memory);
+            let datum = self.state.evalfunc.unwrap_unchecked()(self.state.raw(), self.context.raw(), &mut null);
+            pg_sys::CurrentMemoryContext = outer;
+            datum
+        };
+        (!null).then(|| keep(datum, self.layout, &mut self.results))
+    }
+}
+
 impl Term for Interpreter {
     fn evaluate(&mut self, rows: Rows) -> Vector {
         self.results.reset();
         let (mut lanes, mut nulls) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
         for chunk in rows.numbers().chunks(ROWS_PER_RESET) {
-            for &row in chunk {
-                for input in &mut self.inputs {
-                    let (values, nulls) = input.slot.refill();
-                    (values[input.attribute], nulls[input.attribute]) =
-                        value_at(&rows.batch.columns[input.column], row as usize, &mut self.arguments);
+            let work = || {
+                for &row in chunk {
+                    let result = self.evaluate_row(rows.batch, row as usize);
+                    lanes.push(result.unwrap_or(0));
+                    nulls.push(result.is_none());
                 }
-                let mut null = false;
-                // SAFETY: the slots hold every column that the expression reads.
-                let datum =
-                    unsafe { pg_sys::ExecEvalExprSwitchContext(self.state.raw(), self.context.raw(), &mut null) };
-                lanes.push(if null { 0 } else { keep(datum, self.layout, &mut self.results) });
-                nulls.push(null);
-            }
+            };
+            // SAFETY: the closure holds only references.
+            unsafe { guarded(work) };
             self.arguments.reset();
             // SAFETY: the results have been copied out of it.
             unsafe { pg_sys::MemoryContextReset(self.context.ecxt_per_tuple_memory) };

@@ -88,6 +88,8 @@ fn kernel_is_safe(kernel: &Kernel, call: &Application) -> bool {
         | Kernel::IntegerNarrow(_)
         | Kernel::Float(..)
         | Kernel::NumericToInteger(_)
+        | Kernel::TextToInteger(_)
+        | Kernel::TextToNumeric
         | Kernel::NumericToFloat => false,
         Kernel::Compare(..)
         | Kernel::Member { .. }
@@ -103,8 +105,10 @@ fn kernel_is_safe(kernel: &Kernel, call: &Application) -> bool {
         | Kernel::Length(..)
         | Kernel::Concatenate
         | Kernel::Unpad
-        | Kernel::AsciiUpper
-        | Kernel::AsciiLower => true,
+        | Kernel::AsciiLike { .. }
+        | Kernel::JsonbText(_)
+        | Kernel::Upper(_)
+        | Kernel::Lower(_) => true,
     }
 }
 

@@ -47,16 +47,11 @@ impl KeyedInput {
         Self { input, layouts, key_columns, encoder, is_read, computed }
     }
 
-    /// Makes one of this side's batches from a batch of the input.
-    pub fn with_keys(&mut self, batch: &Batch) -> Batch {
-        let mut keyed = batch.only(&self.is_read);
-        keyed.columns.extend(self.computed.iter_mut().map(|key| key.evaluate(batch)));
-        keyed
-    }
-
     pub fn next(&mut self) -> Option<Batch> {
         let batch = self.input.next()?;
-        Some(self.with_keys(&batch))
+        let mut keyed = batch.only(&self.is_read);
+        keyed.columns.extend(self.computed.iter_mut().map(|key| key.evaluate(&batch)));
+        Some(keyed)
     }
 
     pub fn keys<'a>(&'a self, columns: &'a [Vector]) -> impl Iterator<Item = &'a Vector> {

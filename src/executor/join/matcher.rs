@@ -58,8 +58,8 @@ impl Matcher {
     /// will meet this batch, so that a row without a match has none for good.
     pub fn advance(&mut self, probe: &mut Probe, table: &mut BuildTable, is_last: bool) -> Batch {
         let codes_decide = probe.all_exact && self.residual.is_empty();
-        if probe.grid.is_none() && self.suits_grid(probe.batch.rows, table.store.rows()) {
-            probe.grid = Some(self.grid(&probe.batch, &table.store.batch()));
+        if probe.grid.is_none() && self.suits_grid(probe.batch.rows, table.rows()) {
+            probe.grid = Some(self.grid(&probe.batch, table));
         }
         match self.mode {
             JoinMode::Semi | JoinMode::Anti => {
@@ -100,7 +100,7 @@ impl Matcher {
                         pairs = probe.with_unmatched(pairs);
                     }
                 }
-                let build = (&table.store.batch(), &pairs.build[..], pairs.len() > matches);
+                let build = (&*table, &pairs.build[..], pairs.len() > matches);
                 self.output(Some((&probe.batch, &pairs.probe)), Some(build), pairs.len())
             }
         }
@@ -127,15 +127,15 @@ impl Matcher {
         if probe.all_exact && self.residual.is_empty() {
             return pairs;
         }
-        let build = table.store.batch();
         if !probe.all_exact && pairs.len() > 0 {
-            let (left, right) = (self.probe.keys(&probe.batch.columns), self.build.keys(&build.columns));
-            let same = self.probe.encoder.same((left, &pairs.probe), (right, &pairs.build));
+            let keys: Vec<_> = self.build.key_columns.iter().map(|&column| table.take(column, &pairs.build)).collect();
+            let (left, each) = (self.probe.keys(&probe.batch.columns), Vec::from_iter(0..pairs.len() as u32));
+            let same = self.probe.encoder.same((left, &pairs.probe), (&keys, &each));
             pairs.keep(&positions(&same, |same| same));
         }
         if !self.residual.is_empty() && pairs.len() > 0 {
             let probe = |column: usize| probe.batch.columns[column].take(&pairs.probe);
-            let passed = self.test_residual(pairs.len(), probe, |column| build.columns[column].take(&pairs.build));
+            let passed = self.test_residual(pairs.len(), probe, |column| table.take(column, &pairs.build));
             pairs.keep(&passed);
         }
         pairs
@@ -165,11 +165,11 @@ impl Matcher {
     }
 
     /// Without keys, testing one build row against the whole probe batch needs no gathering.
-    fn grid(&mut self, probe: &Batch, build: &Batch) -> Grid {
-        let mut grid = Grid::new(probe.rows, build.rows);
-        for row in 0..build.rows {
+    fn grid(&mut self, probe: &Batch, table: &BuildTable) -> Grid {
+        let mut grid = Grid::new(probe.rows, table.rows());
+        for row in 0..table.rows() {
             pgrx::check_for_interrupts!();
-            let repeated = |column: usize| build.columns[column].take(&[row as u32]).repeat(probe.rows);
+            let repeated = |column: usize| table.take(column, &[row as u32]).repeat(probe.rows);
             grid.set(&self.test_residual(probe.rows, |column| probe.columns[column].clone(), repeated), row);
         }
         grid
@@ -180,11 +180,16 @@ impl Matcher {
         let mut found =
             positions(&table.matched[rows.clone()], |matched| matched == (self.mode == JoinMode::RightSemi));
         found.iter_mut().for_each(|row| *row += rows.start as u32);
-        self.output(None, Some((&table.store.batch(), &found, false)), found.len())
+        self.output(None, Some((table, &found, false)), found.len())
     }
 
     /// A side that is absent is NULL. The build side also says whether one of its rows is `NO_ROW`.
-    fn output(&self, probe: Option<(&Batch, &[u32])>, build: Option<(&Batch, &[u32], bool)>, rows: usize) -> Batch {
+    fn output(
+        &self,
+        probe: Option<(&Batch, &[u32])>,
+        build: Option<(&BuildTable, &[u32], bool)>,
+        rows: usize,
+    ) -> Batch {
         if rows == 0 {
             return Batch::default();
         }
@@ -193,10 +198,9 @@ impl Matcher {
         });
         let column = |&(side, column): &(Side, usize)| match (side, probe, build) {
             (Side::Left, Some((batch, _)), _) if each_once => batch.columns[column].clone(),
-            (Side::Left, Some((batch, rows)), _) | (Side::Right, _, Some((batch, rows, false))) => {
-                batch.columns[column].take(rows)
-            }
-            (Side::Right, _, Some((batch, rows, true))) => batch.columns[column].take_or_null(rows),
+            (Side::Left, Some((batch, rows)), _) => batch.columns[column].take(rows),
+            (Side::Right, _, Some((table, rows, false))) => table.take(column, rows),
+            (Side::Right, _, Some((table, rows, true))) => table.take(column, rows).null_where_absent(rows),
             _ => Vector::all_null(rows),
         };
         Batch { rows, columns: self.outputs.iter().map(column).collect() }

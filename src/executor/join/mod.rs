@@ -1,9 +1,11 @@
 //! `BatchHashJoin`.
 
+mod build;
 mod input;
 mod matcher;
 mod passes;
 mod probe;
+mod shared;
 mod table;
 
 use std::rc::Rc;
@@ -12,20 +14,19 @@ use pgrx::pg_sys::{self, OpExpr, Var};
 
 use self::input::KeyedInput;
 use self::matcher::Matcher;
-use self::passes::{Divider, Passes};
+use self::passes::Passes;
 use self::probe::Probe;
 use self::table::BuildTable;
 use super::channel::FilterPublisher;
 use super::expression::{Filter, Scope, has_parameter};
 use super::keys::{Encoder, KeyKind, Side};
-use super::node::{Node, Operator, Shared};
+use super::node::{Node, Operator, Usage};
 use super::selector::Selector;
 use super::spec::{HashJoinSpec, JoinKey};
-use super::spill::{Exchange, Label, Reader, Workspace};
-use crate::batch::{BATCH_ROWS, Batch};
+use super::spill::{Exchange, Workspace};
+use crate::batch::{BATCH_ROWS, Batch, Layout};
 use crate::postgres::explain::Explain;
 use crate::postgres::node::{Ptr, nodes};
-use crate::postgres::parallel::process_number;
 
 enum Phase {
     Building,
@@ -52,6 +53,8 @@ pub struct HashJoin {
     workspace: Rc<Workspace>,
     charged: usize,
     exchange: Option<Exchange>,
+    /// The rows that the table has returned, until its strings are encoded.
+    returned: Option<usize>,
 }
 
 fn equality(node: Node, key: &JoinKey) -> Ptr<OpExpr> {
@@ -110,79 +113,12 @@ impl HashJoin {
             workspace,
             charged: 0,
             exchange: None,
-        }
-    }
-
-    /// Reads the whole build side. If it does not fit, the probe side is read and written out as well.
-    fn build(&mut self) {
-        let mut overflow = None;
-        let mut selector = self.matcher.build.input.operator::<Selector>();
-        match self.exchange {
-            None => {
-                while let Some(batch) = self.matcher.build.input.next() {
-                    self.insert(&batch, &mut overflow);
-                }
-            }
-            Some(exchange) => {
-                let layouts = self.matcher.build.input.layouts();
-                if exchange.join() == 0 {
-                    let mut writer = exchange.writer(&self.workspace, 0);
-                    while let Some(batch) = self.matcher.build.input.next() {
-                        writer.write(Label::default(), &batch, &layouts);
-                        self.insert(&batch, &mut overflow);
-                    }
-                    exchange.end_round(writer);
-                }
-                exchange.leave();
-                let mut reader = Reader::default();
-                for process in exchange.processes().filter(|&process| process != process_number()) {
-                    for piece in exchange.pieces_of(&self.workspace, process, 0) {
-                        let batch = reader.read(&piece, &layouts);
-                        selector.iter_mut().for_each(|selector| selector.route(&batch));
-                        self.insert(&batch, &mut overflow);
-                    }
-                }
-                self.workspace.close_unused_files();
-            }
-        }
-        selector.iter_mut().for_each(|selector| selector.finish());
-        self.filters.iter_mut().for_each(|(_, filter)| filter.publish());
-        if let Some(build) = overflow.map(Divider::finish) {
-            let input = &mut self.matcher.probe;
-            let mut probe = Divider::new(&self.workspace, input, 0);
-            while let Some(mut batch) = input.next() {
-                let codes = input.encode(&mut batch);
-                probe.push(&batch, &codes.codes);
-            }
-            self.passes = Some(Passes::new(&self.workspace, build, probe.finish()));
-            self.phase = self.next_block();
-        } else {
-            self.table.link(&self.strict_columns);
-            self.phase = self.start_probing();
-        }
-    }
-
-    fn insert(&mut self, batch: &Batch, overflow: &mut Option<Divider>) {
-        let input = &mut self.matcher.build;
-        let mut batch = input.with_keys(batch);
-        let codes = input.encode(&mut batch).codes;
-        self.filters.iter_mut().for_each(|(column, filter)| filter.add(&batch.columns[*column]));
-        if let Some(divider) = overflow {
-            return divider.push(&batch, &codes);
-        }
-        self.table.append(&batch, &codes);
-        self.workspace.charge(&mut self.charged, self.table.memory());
-        if self.workspace.is_full() {
-            let divider = overflow.insert(Divider::new(&self.workspace, input, 0));
-            for (first, codes) in (0..).step_by(BATCH_ROWS).zip(self.table.codes.chunks(BATCH_ROWS)) {
-                divider.push(&self.table.store.take(&(first..).take(codes.len()).collect::<Vec<_>>()), codes);
-            }
-            self.table.clear();
+            returned: Some(0),
         }
     }
 
     fn start_probing(&mut self) -> Phase {
-        let rows = self.table.store.rows();
+        let rows = self.table.rows();
         if self.spec.mode.marks_build_rows() {
             self.table.matched.clear();
             crate::batch::resize(&mut self.table.matched, rows, false);
@@ -204,6 +140,7 @@ impl HashJoin {
     }
 
     fn next_probe(&mut self) -> Option<Probe> {
+        self.encode_strings();
         let input = &mut self.matcher.probe;
         let mut batch = match &mut self.passes {
             Some(passes) => passes.next_probe(input)?,
@@ -218,8 +155,28 @@ impl HashJoin {
         Some(Probe::new(batch, &codes, &mut self.table, matched))
     }
 
+    /// Gives the strings that it returns dictionaries, if each is likely to come out several times. A node above can
+    /// only use them if they come before its first rows, so the planner's estimate counts too.
+    fn encode_strings(&mut self) {
+        /// Fewer rows are not worth the start-up.
+        const LEAST_ROWS: usize = 2 * BATCH_ROWS;
+        const LEAST_REPEATS: usize = 3;
+        let (expected, needed) = (self.node.plan().scan.plan.plan_rows as usize, LEAST_REPEATS * self.table.rows());
+        let is_due = |returned: &mut usize| expected.max(*returned) >= needed.max(LEAST_ROWS);
+        if self.passes.is_some() || self.returned.take_if(is_due).is_none() {
+            return;
+        }
+        for &(side, column) in &self.matcher.outputs {
+            if side == Side::Right && self.matcher.build.layouts[column] == Layout::Varlena {
+                let room = self.workspace.limit.saturating_sub(self.charged).min(self.workspace.limit / 8);
+                let bytes = self.charged + self.table.encode(column, room);
+                self.workspace.charge(&mut self.charged, bytes);
+            }
+        }
+    }
+
     fn forget(&mut self) {
-        (self.phase, self.passes) = (Phase::Building, None);
+        (self.phase, self.passes, self.returned) = (Phase::Building, None, Some(0));
         self.table.clear();
         self.workspace.charge(&mut self.charged, 0);
         self.workspace.close_unused_files();
@@ -232,7 +189,7 @@ impl Operator for HashJoin {
             pgrx::check_for_interrupts!();
             let batch = match &mut self.phase {
                 Phase::Building => {
-                    self.build();
+                    self.phase = self.build();
                     continue;
                 }
                 Phase::Probing(Some(probe)) if !probe.is_finished() => {
@@ -244,7 +201,11 @@ impl Operator for HashJoin {
                     batch
                 }
                 Phase::Probing(_) => {
-                    self.phase = self.next_probe().map_or(Phase::Leftovers(0), |probe| Phase::Probing(Some(probe)));
+                    self.phase = match self.next_probe() {
+                        Some(probe) => Phase::Probing(Some(probe)),
+                        None if self.has_final_marks() => Phase::Leftovers(0),
+                        None => Phase::Finished,
+                    };
                     continue;
                 }
                 Phase::Leftovers(first) if *first < self.table.matched.len() => {
@@ -259,6 +220,7 @@ impl Operator for HashJoin {
                 Phase::Finished => return None,
             };
             if batch.rows > 0 {
+                self.returned = self.returned.map(|returned| returned + batch.rows);
                 return Some(batch);
             }
         }
@@ -290,26 +252,17 @@ impl Operator for HashJoin {
             explain.condition(label, keys.map(|key| self.node.expression(key.equality)));
         }
         explain.condition("Join Filter", self.spec.residual.iter().map(|&index| self.node.expression(index)));
-        self.workspace.explain(explain);
     }
 
-    fn shared_size(&mut self, workers: usize) -> usize {
-        Exchange::shared_size(workers)
+    fn usage(&self) -> Option<Usage> {
+        Some(self.workspace.usage())
     }
 
-    fn initialize_shared(&mut self, shared: Shared) {
-        self.exchange = Exchange::create(self.node, shared);
+    fn exchange(&mut self) -> Option<&mut Option<Exchange>> {
+        Some(&mut self.exchange)
     }
 
-    fn reinitialize_shared(&mut self, _: Shared) {
-        self.exchange.inspect(|exchange| exchange.reset());
-    }
-
-    fn attach_shared(&mut self, shared: Shared) {
-        self.exchange = Some(Exchange::attach(self.node, shared));
-    }
-
-    fn shutdown(&mut self) {
-        self.exchange = None;
+    fn release_exchanged(&mut self) {
+        self.forget();
     }
 }

@@ -3,55 +3,32 @@
 //! Both inputs are divided by key, and each partition is divided again until its build rows fit. Where dividing does
 //! not help, because the rows have one key, they are loaded a block at a time and each block meets all probe rows.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::input::KeyedInput;
 use super::matcher::Matcher;
 use super::table::{BuildTable, overhead};
 use crate::batch::{Batch, reserve};
-use crate::executor::spill::{PARTITIONS, Piece, Reader, Scatter, Workspace, Writer};
+use crate::executor::spill::{Exchange, PARTITIONS, Piece, Reader, Scatter, Workspace, Writer};
 
-/// Writes one input out by partition.
-pub struct Divider {
-    writer: Writer,
-    scatter: Scatter,
-}
-
-impl Divider {
-    pub fn new(workspace: &Rc<Workspace>, input: &KeyedInput, level: u32) -> Self {
-        Self { writer: Writer::new(workspace), scatter: Scatter::new(workspace, 1, 0, level, input.layouts.clone()) }
-    }
-
-    pub fn push(&mut self, batch: &Batch, codes: &[u64]) {
-        self.scatter.push(&mut self.writer, batch, codes);
-    }
-
-    /// The pieces of each partition.
-    pub fn finish(mut self) -> Vec<Vec<Piece>> {
-        self.scatter.flush(&mut self.writer);
-        let mut partitions = vec![Vec::new(); PARTITIONS];
-        for piece in self.writer.finish() {
-            let partition = &mut partitions[piece.label().partition as usize];
-            reserve(partition, 1);
-            partition.push(piece);
-        }
-        partitions
-    }
-}
+/// The streams that the two inputs are written to.
+pub const BUILD_ROWS: u32 = 0;
+pub const PROBE_ROWS: u32 = 1;
 
 #[derive(Default)]
 struct Partition {
     /// The level at which it would be divided, unless that is of no use.
     level: Option<u32>,
     /// What has not been loaded yet.
-    build: VecDeque<Piece>,
+    build: Vec<Piece>,
     probe: Vec<Piece>,
 }
 
 pub struct Passes {
     workspace: Rc<Workspace>,
     waiting: Vec<Partition>,
+    /// The partitions of all processes, of which this one takes those that it claims.
+    shared: Option<(Exchange, Vec<Partition>)>,
     current: Partition,
     /// How many of the current probe pieces the loaded block has met.
     probed: usize,
@@ -64,30 +41,50 @@ fn rows_of<'a>(pieces: impl IntoIterator<Item = &'a Piece>) -> usize {
     pieces.into_iter().map(Piece::rows).sum()
 }
 
+/// The rows among some pieces that were divided at `level`.
+fn partitions_of(pieces: Vec<Piece>, level: u32) -> Vec<Partition> {
+    let mut partitions = Vec::from_iter(std::iter::repeat_with(Partition::default).take(PARTITIONS));
+    for piece in pieces {
+        let partition = &mut partitions[piece.label().partition as usize];
+        let side = if piece.label().stream == BUILD_ROWS { &mut partition.build } else { &mut partition.probe };
+        reserve(side, 1);
+        side.push(piece);
+    }
+    let total = rows_of(partitions.iter().flat_map(|partition| &partition.build));
+    for partition in &mut partitions {
+        partition.level = (rows_of(&partition.build) < total - total / 8).then_some(level + 1);
+    }
+    partitions
+}
+
 impl Passes {
-    pub fn new(workspace: &Rc<Workspace>, build: Vec<Vec<Piece>>, probe: Vec<Vec<Piece>>) -> Self {
-        let (waiting, current, marks, reader) = Default::default();
-        let mut passes = Self { workspace: Rc::clone(workspace), waiting, current, probed: 0, marks, reader };
-        passes.add(0, build, probe);
-        passes
+    /// With an exchange, the pieces are those of all its processes.
+    pub fn new(workspace: &Rc<Workspace>, pieces: Vec<Piece>, exchange: Option<Exchange>) -> Self {
+        let (current, marks, reader) = Default::default();
+        let mut waiting = partitions_of(pieces, 0);
+        let shared = exchange.map(|exchange| (exchange, std::mem::take(&mut waiting)));
+        Self { workspace: Rc::clone(workspace), waiting, shared, current, probed: 0, marks, reader }
     }
 
-    fn add(&mut self, level: u32, build: Vec<Vec<Piece>>, probe: Vec<Vec<Piece>>) {
-        let total = rows_of(build.iter().flatten());
-        for (build, probe) in build.into_iter().zip(probe) {
-            let has_shrunk = rows_of(&build) < total - total / 8;
-            self.waiting.push(Partition { level: has_shrunk.then_some(level + 1), build: build.into(), probe });
+    fn divide(&mut self, partition: Partition, matcher: &mut Matcher, level: u32) {
+        let mut writer = Writer::new(&self.workspace);
+        for (stream, pieces, input) in
+            [(BUILD_ROWS, partition.build, &mut matcher.build), (PROBE_ROWS, partition.probe, &mut matcher.probe)]
+        {
+            let mut scatter = Scatter::new(&self.workspace, 1, stream, level, input.layouts.clone());
+            for piece in pieces {
+                let mut batch = self.reader.read(&piece, &input.layouts);
+                let codes = input.encode(&mut batch);
+                scatter.push(&mut writer, &batch, &codes.codes);
+            }
+            scatter.flush(&mut writer);
         }
+        self.waiting.extend(partitions_of(writer.finish(), level));
     }
 
-    fn divide(&mut self, pieces: &[Piece], input: &mut KeyedInput, level: u32) -> Vec<Vec<Piece>> {
-        let mut divider = Divider::new(&self.workspace, input, level);
-        for piece in pieces {
-            let mut batch = self.reader.read(piece, &input.layouts);
-            let codes = input.encode(&mut batch);
-            divider.push(&batch, &codes.codes);
-        }
-        divider.finish()
+    fn claim(&mut self) -> Option<Partition> {
+        let (exchange, partitions) = self.shared.as_mut()?;
+        partitions.get_mut(exchange.claim(0)).map(std::mem::take)
     }
 
     /// Appends the next block of build rows to the empty table. Returns false if all are done.
@@ -96,7 +93,7 @@ impl Passes {
             return false;
         }
         while table.memory() <= self.workspace.limit
-            && let Some(piece) = self.current.build.pop_front()
+            && let Some(piece) = self.current.build.pop()
         {
             let mut batch = self.reader.read(&piece, &matcher.build.layouts);
             let codes = matcher.build.encode(&mut batch);
@@ -110,11 +107,14 @@ impl Passes {
         (self.current, self.marks) = Default::default();
         loop {
             self.workspace.close_unused_files();
-            let Some(mut partition) = self.waiting.pop() else { return false };
+            let Some(mut partition) = self.waiting.pop().or_else(|| self.claim()) else { return false };
             if (partition.build.is_empty() && !matcher.mode.keeps_unmatched_probe_rows())
                 || (partition.probe.is_empty() && !matcher.mode.keeps_unmatched_build_rows())
             {
                 continue;
+            }
+            for side in [&mut partition.build, &mut partition.probe] {
+                *side = side.drain(..).flat_map(Piece::unbundle).collect();
             }
             let memory = partition.build.iter().map(Piece::bytes).sum::<usize>() + overhead(rows_of(&partition.build));
             // A second block costs less than writing both inputs again.
@@ -122,9 +122,7 @@ impl Passes {
                 self.current = partition;
                 return true;
             };
-            let build = self.divide(partition.build.make_contiguous(), &mut matcher.build, level);
-            let probe = self.divide(&partition.probe, &mut matcher.probe, level);
-            self.add(level, build, probe);
+            self.divide(partition, matcher, level);
         }
     }
 

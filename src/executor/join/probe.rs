@@ -84,7 +84,7 @@ pub struct Probe {
 impl Probe {
     pub fn new(batch: Batch, codes: &Codes, table: &mut BuildTable, matched: Vec<bool>) -> Self {
         let mut cursors = Vec::new();
-        table.heads.find(&codes.codes, &mut cursors);
+        table.find(&codes.codes, &mut cursors);
         Self { grid: None, batch, all_exact: codes.all_exact, matched, cursors, finished: 0, reported: 0 }
     }
 
@@ -94,7 +94,8 @@ impl Probe {
 
     /// The next pairs with equal codes, in the order of the probe rows.
     pub fn candidates(&mut self, table: &BuildTable) -> Pairs {
-        if table.links.is_empty() {
+        let links = table.links();
+        if links.is_empty() {
             self.finished = self.batch.rows;
             if !self.cursors.contains(&ABSENT) {
                 return Pairs {
@@ -113,7 +114,7 @@ impl Probe {
                     return pairs;
                 }
                 pairs.push(self.finished, *cursor);
-                *cursor = table.links[*cursor as usize];
+                *cursor = links.after(*cursor);
             }
             self.finished += 1;
         }
@@ -141,12 +142,12 @@ impl Probe {
 
     /// Up to `depth` more candidates for each row that has no match yet. There are none at the end.
     pub fn candidates_of_unmatched(&mut self, table: &BuildTable, depth: usize) -> Pairs {
-        let mut pairs = Pairs::default();
+        let (mut pairs, links) = (Pairs::default(), table.links());
         for (row, cursor) in self.cursors.iter_mut().enumerate().filter(|(row, _)| !self.matched[*row]) {
             let end = pairs.len() + depth;
             while *cursor != ABSENT && pairs.len() < end {
                 pairs.push(row, *cursor);
-                *cursor = table.after(*cursor);
+                *cursor = links.after(*cursor);
             }
         }
         pairs
@@ -157,14 +158,9 @@ impl Probe {
         self.matched.iter_mut().zip(&self.cursors).for_each(|(matched, &head)| *matched |= head != ABSENT);
     }
 
-    /// Where equal codes are a match. A chain is marked as a whole, so none is walked twice.
+    /// Where equal codes are a match.
     pub fn mark_candidates(&mut self, table: &mut BuildTable) {
-        for &head in &self.cursors {
-            let mut row = head;
-            while row != ABSENT && !std::mem::replace(&mut table.matched[row as usize], true) {
-                row = table.after(row);
-            }
-        }
+        table.mark_chains(&self.cursors);
         self.finish();
     }
 

@@ -11,13 +11,13 @@ use pgrx::pg_sys::{
 
 use super::{Node, Operator, Shared};
 use crate::batch::Batch;
-use crate::executor::portions::Portions;
 use crate::executor::spec::Spec;
 use crate::executor::tail::Tail;
 use crate::postgres::explain::Explain;
 use crate::postgres::list;
 use crate::postgres::node::{Ptr, nodes};
 use crate::postgres::owned::give_to_context;
+use crate::postgres::parallel::process_number;
 
 /// Tables of callbacks, which PostgreSQL only reads.
 struct Methods<T>(T);
@@ -106,9 +106,9 @@ struct State {
 
 /// An operator, and the filter and projection that follow it.
 pub(super) struct Running {
+    node: Node,
     source: Fused,
     tail: Tail,
-    portions: Portions,
 }
 
 struct Fused {
@@ -143,7 +143,7 @@ impl Running {
     }
 
     pub(super) fn next_batch(&mut self) -> Option<Batch> {
-        self.portions.next(|| self.tail.next_batch(|| self.source.next()))
+        self.tail.next_batch(|| self.source.next())
     }
 }
 
@@ -179,8 +179,7 @@ unsafe extern "C-unwind" fn begin(state: *mut CustomScanState, estate: *mut ESta
         let node = Node { state: Ptr::new(state).expect("a callback is given its node"), flags };
         let operator = crate::executor::begin(node, spec_of(node.plan()));
         let tail = Tail::new(node, operator.remaining_qual(node));
-        let running =
-            Running { source: Fused { operator, finished: false }, tail, portions: Portions::new(&node.targets()) };
+        let running = Running { node, source: Fused { operator, finished: false }, tail };
         (*state.cast::<State>()).running = give_to_context((*estate).es_query_cxt, running).as_ptr();
     }
 }
@@ -195,8 +194,7 @@ unsafe extern "C-unwind" fn next_row(state: *mut CustomScanState) -> *mut TupleT
 #[pg_guard]
 unsafe extern "C-unwind" fn rescan(state: *mut CustomScanState) {
     // SAFETY: the node has begun.
-    let Running { source, tail, portions } = unsafe { running(state) };
-    portions.reset();
+    let Running { source, tail, .. } = unsafe { running(state) };
     tail.reset();
     source.finished = false;
     source.operator.rescan();
@@ -207,6 +205,13 @@ unsafe extern "C-unwind" fn rescan(state: *mut CustomScanState) {
 unsafe fn operator<'a>(state: *mut CustomScanState) -> &'a mut dyn Operator {
     // SAFETY: passed on to the caller.
     unsafe { running(state).operator() }
+}
+
+/// # Safety
+/// As for [`running`], and the context is null or live.
+unsafe fn shared(state: *mut CustomScanState, memory: *mut c_void, context: *mut ParallelContext) -> Shared {
+    // SAFETY: passed on to the caller.
+    unsafe { Shared { node: running(state).node, memory, context: Ptr::new(context) } }
 }
 
 #[pg_guard]
@@ -228,7 +233,7 @@ unsafe extern "C-unwind" fn initialize_shared(
     memory: *mut c_void,
 ) {
     // SAFETY: the node has begun, and the context lasts until shutdown.
-    unsafe { operator(state).initialize_shared(Shared { memory, context: Ptr::new(context) }) }
+    unsafe { operator(state).initialize_shared(shared(state, memory, context)) }
 }
 
 #[pg_guard]
@@ -238,7 +243,7 @@ unsafe extern "C-unwind" fn reinitialize_shared(
     memory: *mut c_void,
 ) {
     // SAFETY: the node has begun, and the context lasts until shutdown.
-    unsafe { operator(state).reinitialize_shared(Shared { memory, context: Ptr::new(context) }) }
+    unsafe { operator(state).reinitialize_shared(shared(state, memory, context)) }
 }
 
 #[pg_guard]
@@ -248,13 +253,17 @@ unsafe extern "C-unwind" fn attach_shared(
     memory: *mut c_void,
 ) {
     // SAFETY: the node has begun.
-    unsafe { operator(state).attach_shared(Shared { memory, context: None }) }
+    unsafe { operator(state).attach_shared(shared(state, memory, std::ptr::null_mut())) }
 }
 
 #[pg_guard]
 unsafe extern "C-unwind" fn shutdown(state: *mut CustomScanState) {
     // SAFETY: the node has begun.
-    unsafe { operator(state).shutdown() }
+    let Running { node, source, .. } = unsafe { running(state) };
+    source.operator.shutdown();
+    if process_number() > 0 {
+        source.operator.usage().inspect(|usage| usage.report(node.plan_state()));
+    }
 }
 
 #[pg_guard]
@@ -263,6 +272,8 @@ unsafe extern "C-unwind" fn explain(state: *mut CustomScanState, ancestors: *mut
     unsafe {
         let plan = Ptr::new((*state).ss.ps.plan).expect("a node has a plan");
         let output = Ptr::new(output).expect("EXPLAIN has a state");
-        operator(state).explain(&mut Explain::new(output, plan, ancestors));
+        let (Running { node, source, .. }, explain) = (running(state), &mut Explain::new(output, plan, ancestors));
+        source.operator.explain(explain);
+        source.operator.usage().inspect(|usage| usage.explain(node.plan_state(), explain));
     }
 }

@@ -3,7 +3,8 @@
 use pgrx::pg_sys::{self, Plan, PlanState};
 
 use super::callbacks::Running;
-use super::{Node, Operator};
+use super::portions::Portions;
+use super::{Node, Operator, expressions_of};
 use crate::batch::{BATCH_ROWS, Batch, Layout};
 use crate::executor::edge::{RowReader, layouts_of};
 use crate::executor::expression::Scope;
@@ -16,11 +17,39 @@ pub struct Input {
     parent: Node,
     state: Ptr<PlanState>,
     source: Source,
+    portions: Portions,
 }
 
 enum Source {
     Batches(Ptr<Running>),
     Rows { reader: RowReader, wanted: usize },
+}
+
+impl Source {
+    fn next(&mut self, state: Ptr<PlanState>) -> Option<Batch> {
+        match self {
+            Self::Rows { reader, wanted } => {
+                let rows = std::mem::replace(wanted, BATCH_ROWS.min(*wanted * 2));
+                let state = state.raw::<PlanState>();
+                // SAFETY: an initialized node with no rescan pending. The reader guards the calls.
+                reader.read(rows, || unsafe { (*state).ExecProcNode.unwrap_unchecked()(state) })
+            }
+            Self::Batches(child) => {
+                let instrument = state.instrument;
+                // SAFETY: the child's own counters, started and stopped in pairs as `ExecProcNode` would.
+                unsafe {
+                    pg_sys::check_stack_depth();
+                    if instrument.is_null() {
+                        return child.next_batch();
+                    }
+                    pg_sys::InstrStartNode(instrument);
+                    let batch = child.next_batch();
+                    pg_sys::InstrStopNode(instrument, batch.as_ref().map_or(0, |batch| batch.rows) as f64);
+                    batch
+                }
+            }
+        }
+    }
 }
 
 impl Input {
@@ -39,7 +68,9 @@ impl Input {
             }
             None => Source::Rows { reader: RowReader::new(state.ps_ResultTupleDesc), wanted: FIRST_BATCH_ROWS },
         };
-        Self { parent, state, source }
+        // SAFETY: a node has a plan, and a plan has a target list.
+        let targets = unsafe { expressions_of((*state.plan).targetlist) };
+        Self { parent, state, source, portions: Portions::new(&targets) }
     }
 
     pub fn state(&self) -> Ptr<PlanState> {
@@ -65,28 +96,7 @@ impl Input {
         if self.changed() {
             self.restart();
         }
-        match &mut self.source {
-            Source::Rows { reader, wanted } => {
-                let rows = std::mem::replace(wanted, BATCH_ROWS.min(*wanted * 2));
-                let state = self.state.raw::<PlanState>();
-                // SAFETY: an initialized node with no rescan pending. The reader guards the calls.
-                reader.read(rows, || unsafe { (*state).ExecProcNode.unwrap_unchecked()(state) })
-            }
-            Source::Batches(child) => {
-                let instrument = self.state.instrument;
-                // SAFETY: the child's own counters, started and stopped in pairs as `ExecProcNode` would.
-                unsafe {
-                    pg_sys::check_stack_depth();
-                    if instrument.is_null() {
-                        return child.next_batch();
-                    }
-                    pg_sys::InstrStartNode(instrument);
-                    let batch = child.next_batch();
-                    pg_sys::InstrStopNode(instrument, batch.as_ref().map_or(0, |batch| batch.rows) as f64);
-                    batch
-                }
-            }
-        }
+        self.portions.next(|| self.source.next(self.state))
     }
 
     /// Starts over. If a parameter has changed, the child does so only when it is next read.
@@ -114,6 +124,7 @@ impl Input {
     fn restart(&mut self) {
         // SAFETY: an initialized node.
         unsafe { pg_sys::ExecReScan(self.state.raw()) };
+        self.portions.reset();
         if let Source::Rows { reader, wanted } = &mut self.source {
             reader.reset();
             *wanted = FIRST_BATCH_ROWS;

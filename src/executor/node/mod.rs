@@ -2,6 +2,8 @@
 
 mod callbacks;
 mod input;
+mod portions;
+mod usage;
 
 use std::any::Any;
 use std::ffi::c_void;
@@ -10,8 +12,11 @@ use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, ParallelContext, P
 
 pub use self::callbacks::{custom_scan, operator_of, register};
 pub use self::input::Input;
+pub use self::portions::Portions;
+pub use self::usage::Usage;
 use super::expression::Scope;
 use super::spec::ExprIndex;
+use super::spill::Exchange;
 use crate::batch::Batch;
 use crate::postgres::explain::Explain;
 use crate::postgres::list;
@@ -40,29 +45,57 @@ pub trait Operator: Any {
 
     fn explain(&self, _explain: &mut Explain) {}
 
+    /// What it has used in this process, if it holds rows.
+    fn usage(&self) -> Option<Usage> {
+        None
+    }
+
+    /// Where a node keeps the exchange through which its processes hand each other batches. The methods below then
+    /// look after it.
+    fn exchange(&mut self) -> Option<&mut Option<Exchange>> {
+        None
+    }
+
+    /// Lets go of all that came through the exchange, which is about to be emptied.
+    fn release_exchanged(&mut self) {}
+
     /// The bytes of shared memory that a `parallel_aware` node needs for a leader and this many workers.
     ///
     /// A plan may run without workers and without any of the shared-memory calls.
-    fn shared_size(&mut self, _workers: usize) -> usize {
-        0
+    fn shared_size(&mut self, workers: usize) -> usize {
+        self.exchange().map_or(0, |_| Exchange::shared_size(workers))
     }
 
     /// In the leader, before the workers start. The memory is not zeroed.
-    fn initialize_shared(&mut self, _shared: Shared) {}
+    fn initialize_shared(&mut self, shared: Shared) {
+        self.exchange().into_iter().for_each(|exchange| *exchange = Exchange::create(shared));
+    }
 
     /// In the leader, between two runs of the workers. The node's `rescan` may come before or after it.
-    fn reinitialize_shared(&mut self, _shared: Shared) {}
+    fn reinitialize_shared(&mut self, _shared: Shared) {
+        if let Some(&mut Some(exchange)) = self.exchange() {
+            self.release_exchanged();
+            exchange.reset();
+        }
+    }
 
     /// In a worker, before its first `next`.
-    fn attach_shared(&mut self, _shared: Shared) {}
+    fn attach_shared(&mut self, shared: Shared) {
+        self.exchange().into_iter().for_each(|exchange| *exchange = Some(Exchange::attach(shared)));
+    }
 
     /// No more rows are wanted for now, and shared memory is about to go. It may be called more than once.
-    fn shutdown(&mut self) {}
+    fn shutdown(&mut self) {
+        if self.exchange().and_then(Option::take).is_some() {
+            self.release_exchanged();
+        }
+    }
 }
 
 /// A node's part of the parallel query's shared memory.
 #[derive(Clone, Copy)]
 pub struct Shared {
+    pub node: Node,
     /// As many bytes as `shared_size` asked for.
     pub memory: *mut c_void,
     /// Known only in the leader.

@@ -7,7 +7,7 @@ use pgrx::pg_sys::{Oid, TupleDesc};
 use self::runs::{Merge, Runs};
 use super::edge::{RowCollector, fill_slot};
 use super::expression::ordering_domain;
-use super::node::{Input, Node, Operator};
+use super::node::{Input, Node, Operator, Usage};
 use super::spec::{RankLimit, SortKey, SortSpec};
 use super::spool::work_mem_bytes;
 use crate::batch::sort::{BYTES_PER_ROW, Key, highest_ranks, rows_before, sorted_rows};
@@ -28,7 +28,8 @@ pub struct Sort {
     layouts: Vec<Layout>,
     state: State,
     /// How the last sort went, for EXPLAIN ANALYZE.
-    report: Option<Report>,
+    method: Option<&'static str>,
+    usage: Usage,
 }
 
 enum State {
@@ -57,19 +58,24 @@ impl Sorted {
     }
 }
 
-struct Report {
-    method: &'static str,
-    /// Where the rows were kept, and how many kilobytes they took there.
-    space: Option<(&'static str, u64)>,
-}
-
 impl Sort {
     pub fn begin(node: Node, spec: SortSpec) -> Self {
         let input = node.outer();
         let keys = spec.keys.iter().map(key_for).collect();
         let layouts = input.layouts();
         let (columns, limit, state) = (spec.keys, spec.limit.map(|limit| limit.max(1)), State::Unsorted);
-        Self { node, input, columns, keys, limit, ranks: spec.ranks, layouts, state, report: None }
+        Self {
+            node,
+            input,
+            columns,
+            keys,
+            limit,
+            ranks: spec.ranks,
+            layouts,
+            state,
+            method: None,
+            usage: Usage::default(),
+        }
     }
 
     fn descriptor(&self) -> TupleDesc {
@@ -86,13 +92,13 @@ impl Sort {
         let limit = self.limit.map_or(usize::MAX, |limit| limit as usize);
         // The last of the best `limit` rows so far.
         let mut bound = Store::new(&self.layouts);
-        let (mut method, mut peak, mut rows_to_rank) = ("in columns", 0, LEAST_ROWS_TO_RANK);
+        let (mut method, mut rows_to_rank) = ("in columns", LEAST_ROWS_TO_RANK);
         while let Some(mut batch) = self.input.next() {
             if bound.rows() > 0 {
                 batch = batch.take(&rows_before(&batch, &bound.batch(), &self.keys));
             }
             store.append(&batch);
-            peak = peak.max(memory(&store));
+            self.usage.memory = self.usage.memory.max(memory(&store));
             let mut budget = work_mem_bytes();
             if store.rows() / 2 >= limit {
                 store = self.copy(&store, &sorted_rows(&store.batch(), &self.keys)[..limit]);
@@ -115,13 +121,13 @@ impl Sort {
             }
         }
         if runs.is_empty() {
-            self.report = Some(Report { method, space: Some(("Memory", peak.div_ceil(1024) as u64)) });
+            self.method = Some(method);
             let order = sorted_rows(&store.batch(), &self.keys);
             return State::InMemory(Sorted::new(store, order));
         }
         runs.add(&store, &self.keys);
-        let kilobytes = runs.bytes_written().div_ceil(1024) as u64;
-        self.report = Some(Report { method: "merged runs", space: Some(("Disk", kilobytes)) });
+        self.usage.disk += runs.bytes_written();
+        self.method = Some("merged runs");
         State::Merging(Box::new(Merge::new(runs, &self.keys)))
     }
 
@@ -152,10 +158,9 @@ impl Sort {
         drop(store);
         runs.drain(&mut put);
         std::iter::from_fn(|| self.input.next()).for_each(put);
-        self.report = Some(match sort.perform() {
-            Some(kilobytes) => Report { method: "external merge", space: Some(("Disk", kilobytes)) },
-            None => Report { method: "in rows", space: None },
-        });
+        let kilobytes = sort.perform();
+        self.usage.disk += kilobytes.unwrap_or(0) as usize * 1024;
+        self.method = Some(if kilobytes.is_some() { "external merge" } else { "in rows" });
         State::Delegated { sort, collector: RowCollector::new(self.descriptor()) }
     }
 
@@ -228,9 +233,12 @@ impl Operator for Sort {
 
     fn explain(&self, explain: &mut Explain) {
         explain_keys(explain, "Sort Key", self.node, &self.keys);
-        if let Some(Report { method, space }) = self.report.as_ref().filter(|_| explain.analyze()) {
+        if let Some(method) = self.method.filter(|_| explain.analyze()) {
             explain.text("Sort Method", method);
-            space.inspect(|&(place, kilobytes)| explain.integer(&format!("{place} Usage"), Some(c"kB"), kilobytes));
         }
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        Some(self.usage)
     }
 }

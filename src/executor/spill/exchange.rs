@@ -9,13 +9,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pgrx::pg_sys::FileSet;
 
-use super::{Entry, Piece, Place, Workspace, Writer};
-use crate::executor::node::{Node, Shared};
+use super::{Entry, IN_MEMORY, Piece, Place, Workspace, Writer};
+use crate::executor::node::Shared;
 use crate::postgres::node::Ptr;
 use crate::postgres::parallel::{Barrier, RawBarrier, SharedArea, SharedBytes, SharedFiles, process_number};
 use crate::postgres::temp_file::TempFile;
 
-const MAX_ROUNDS: usize = 2;
+const MAX_ROUNDS: usize = 4;
 
 /// Beyond this a file is as fast, and shared memory may be scarce.
 const MAX_SHARED_BYTES: usize = 8 << 20;
@@ -39,7 +39,7 @@ pub struct Exchange {
 
 /// Where one process leaves its batches of one round.
 pub(super) struct Outbox {
-    area: SharedArea,
+    pub(super) area: SharedArea,
     room: usize,
     files: Ptr<FileSet>,
     round: usize,
@@ -47,8 +47,9 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub(super) fn store(&mut self, bytes: &[u8]) -> Option<SharedBytes> {
-        self.room = self.room.checked_sub(bytes.len())?;
-        Some(self.area.store(bytes))
+        // Nothing more fits once something has not, so that what is in memory comes before what is in the file.
+        self.room = self.room.saturating_sub(bytes.len());
+        (self.room > 0).then(|| self.area.store(bytes))
     }
 
     pub(super) fn create_file(&self) -> TempFile {
@@ -65,16 +66,16 @@ impl Exchange {
         size_of::<Header>() + (workers + 1) * size_of::<Directory>()
     }
 
-    fn at(node: Node, shared: Shared) -> Self {
+    fn at(shared: Shared) -> Self {
         // SAFETY: the node's shared memory, which it stops using at shutdown.
         let header = unsafe { Ptr::new(shared.memory.cast()) }.expect("the node has shared memory");
-        Self { header, area: SharedArea(node.estate()) }
+        Self { header, area: SharedArea(shared.node.estate()) }
     }
 
     /// In the leader. `None` if no segment could be had, so that no worker will start.
-    pub fn create(node: Node, shared: Shared) -> Option<Self> {
+    pub fn create(shared: Shared) -> Option<Self> {
         let context = shared.context.filter(|context| !context.seg.is_null())?;
-        let mut exchange = Self::at(node, shared);
+        let mut exchange = Self::at(shared);
         exchange.header.processes = context.nworkers as usize + 1;
         exchange.files().initialize(context);
         exchange.start_over();
@@ -82,8 +83,8 @@ impl Exchange {
     }
 
     /// In a worker.
-    pub fn attach(node: Node, shared: Shared) -> Self {
-        let exchange = Self::at(node, shared);
+    pub fn attach(shared: Shared) -> Self {
+        let exchange = Self::at(shared);
         exchange.files().attach();
         exchange
     }
@@ -93,7 +94,7 @@ impl Exchange {
         for directory in (0..self.header.processes).flat_map(|process| *self.directory(process)) {
             self.entries(directory)
                 .iter()
-                .filter(|entry| entry.in_file == 0)
+                .filter(|entry| entry.kind == IN_MEMORY)
                 .for_each(|entry| self.area.free(entry.bytes));
             self.area.free(directory);
         }
@@ -137,6 +138,11 @@ impl Exchange {
         self.barrier().detach();
     }
 
+    /// As [`Self::leave`]. For the last process to do so it returns true, and ends the round.
+    pub fn leave_last(self) -> bool {
+        self.barrier().arrive_and_detach()
+    }
+
     pub fn writer(self, workspace: &Rc<Workspace>, round: usize) -> Writer {
         let room = MAX_SHARED_BYTES.min(workspace.limit / 4);
         let outbox = Outbox { area: self.area, room, files: self.files().file_set(), round };
@@ -144,12 +150,13 @@ impl Exchange {
     }
 
     /// Publishes what this process wrote, and waits until the others have done so.
-    pub fn end_round(self, writer: Writer) {
+    pub fn end_round(self, mut writer: Writer) {
+        let entries = writer.take_entries();
         let round = writer.outbox.expect("the writer came from the exchange").round;
         if let Some(file) = writer.file {
             file.close();
         }
-        self.directory(process_number())[round] = self.area.store(bytemuck::cast_slice(&writer.entries));
+        self.directory(process_number())[round] = self.area.store(bytemuck::cast_slice(&entries));
         self.barrier().arrive_and_wait();
     }
 
@@ -157,12 +164,17 @@ impl Exchange {
     pub fn pieces_of(self, workspace: &Workspace, process: usize, round: usize) -> Vec<Piece> {
         let mut file = None;
         let open = || workspace.adopt(TempFile::open_in(self.files().file_set(), &file_name(process, round)));
-        let mut place = |entry: &Entry| match entry.in_file {
-            0 => Place::Shared(self.area),
+        let mut place = |entry: &Entry| match entry.kind {
+            IN_MEMORY => Place::Shared(self.area),
             _ => Place::File(Rc::clone(file.get_or_insert_with(open))),
         };
         let entries = self.entries(self.directory(process)[round]);
         entries.iter().map(|&entry| Piece { place: place(&entry), entry }).collect()
+    }
+
+    /// What all processes wrote in a round that is over.
+    pub fn pieces(self, workspace: &Workspace, round: usize) -> Vec<Piece> {
+        self.processes().flat_map(|process| self.pieces_of(workspace, process, round)).collect()
     }
 
     pub fn processes(self) -> std::ops::Range<usize> {

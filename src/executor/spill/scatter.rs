@@ -33,8 +33,13 @@ pub struct Scatter {
 impl Scatter {
     /// `siblings` is the number of these that the node may fill at one time.
     pub fn new(workspace: &Workspace, siblings: usize, stream: u32, level: u32, layouts: Vec<Layout>) -> Self {
-        let capacity = workspace.limit / 4 / siblings;
+        let capacity = workspace.limit / 6 / siblings;
         Self { stream, level, rows: Store::new(&layouts), layouts, codes: Vec::new(), capacity }
+    }
+
+    /// How many of some rows that take `memory` together may be pushed at once.
+    pub fn rows_at_once(&self, rows: usize, memory: usize) -> usize {
+        (self.capacity / 4 * rows / memory.max(1)).max(1)
     }
 
     pub fn push(&mut self, writer: &mut Writer, batch: &Batch, codes: &[u64]) {

@@ -10,7 +10,7 @@ use pgrx::pg_sys::{FuncExpr, Oid, Var};
 use self::running::{Accumulator, Ranker, Ranking};
 use super::aggregate::native::Native;
 use super::expression::{Expression, Scope};
-use super::node::{Input, Node, Operator};
+use super::node::{Input, Node, Operator, Usage};
 use super::sort::{explain_keys, key_for};
 use super::spec::{FrameEnd, WindowSpec};
 use super::spool::{Cursor, Spool};
@@ -223,6 +223,9 @@ impl Operator for Window {
         let (partition, order) = self.keys.split_at(self.partition_keys);
         explain_keys(explain, "Partition Key", self.node, partition);
         explain_keys(explain, "Order Key", self.node, order);
-        self.waiting.explain(explain);
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        Some(self.waiting.usage())
     }
 }

@@ -17,6 +17,11 @@ pub struct Type {
 
 impl Type {
     pub const BOOL: Type = Type { oid: 16, typmod: -1, collation: 0 };
+
+    /// Whether it is a row of no named type.
+    pub fn is_record(self) -> bool {
+        self.oid == 2249
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -181,6 +181,10 @@ impl<'a> Memo<'a> {
         if let Op::ReadCte(id, _) = &op {
             // A CTE makes its rows as they are asked for.
             facts.can_fail = !self[self.cte_groups[id]].facts.may_run_ahead();
+            // Workers are handed all its rows, in batches.
+            facts.parallel_safe = !facts.can_fail
+                && self.context.settings.batch != super::BatchMode::Off
+                && !self[self.cte_groups[id]].columns.iter().any(|column| self.columns[column].ty.is_record());
         }
         let (columns, uses) = (op.columns(inputs.iter().map(|input| &self[*input].columns)), op.uses());
         let group = self.add(Logical::Other(Rc::new(op), inputs.clone()), &inputs, columns, uses, facts, estimate);

@@ -18,10 +18,8 @@ impl Search<'_> {
             return;
         }
         for (probe, build, is_reversed) in [(join.left, join.right, false), (join.right, join.left, true)] {
-            // No worker knows which build rows the others have matched.
-            let tracks_build_rows = join.kind == JoinKind::Full || (is_reversed && join.kind != JoinKind::Inner);
             let is_lopsided = self.memo[build].estimate.rows > MOST_LOPSIDED * self.memo[probe].estimate.rows;
-            if (tracks_build_rows && contest.request.is_divided()) || (is_lopsided && join.kind == JoinKind::Inner) {
+            if is_lopsided && join.kind == JoinKind::Inner {
                 continue;
             }
             let facts = join.on.iter().chain(&join.above).fold(Facts::HARMLESS, |facts, term| facts.and(term.facts));
@@ -91,10 +89,18 @@ impl Search<'_> {
 
     fn offer_hash_joins(&mut self, contest: &mut Contest, join: HashJoin, probe: GroupId, build: GroupId) {
         let request = contest.request;
+        // Only a shared table tells a process which build rows the others have matched.
+        let tracks_build_rows = join.kind == JoinKind::Full || (join.is_reversed && join.kind != JoinKind::Inner);
+        let must_share = tracks_build_rows && request.is_divided();
+        if must_share && join.engine == Engine::Rows {
+            return;
+        }
         let Some(probe_plan) = self.best(probe, request) else { return };
         let Some(build_plan) = self.best(build, &Request::whole(request.undivided())) else { return };
         let overlap = self.overlap(&join, probe, build);
-        self.offer_hash_join(contest, &join, &overlap, &probe_plan, &build_plan);
+        if !must_share {
+            self.offer_hash_join(contest, &join, &overlap, &probe_plan, &build_plan);
+        }
         match request.distribution {
             // A Gather in the probe side cuts it off from the build side's help.
             Distribution::Leader => {
@@ -142,14 +148,14 @@ impl Search<'_> {
     ) {
         let (rates, settings, engine) = (self.rates, self.context.settings, join.engine);
         let build_rows = build.rows * if build.divided { rates.processes() } else { 1.0 };
-        let table_bytes = build_rows * (build.width + 24.0);
+        let [table_bytes, own_bytes] = [build_rows, build.rows].map(|rows| rows * (build.width + 24.0));
         let exchange = if build.divided {
-            rates.node_setup(engine) * 50.0 + build_rows * rates.output(engine, build.width) * 2.0
+            rates.node_setup(engine) * 100.0 + build.rows * rates.insertion(engine, build.width)
         } else {
             0.0
         };
         let building = rates.handover(build, engine)
-            + build_rows * (rates.insertion(engine, build.width) + rates.probe(engine, join.keys.len(), table_bytes))
+            + build.rows * (rates.insertion(engine, build.width) + rates.probe(engine, join.keys.len(), table_bytes))
             + exchange;
         let built = build
             .cost
@@ -176,7 +182,7 @@ impl Search<'_> {
                 * (rates.output(engine, if join.residual.is_empty() { 0.0 } else { 60.0 })
                     + self.price(join.residual.iter().chain(&join.above).map(|term| &term.expr), engine))
             + self.rows(contest.group, contest.request) * rates.output(engine, self.memo[contest.group].width)
-            + rates.spill(table_bytes + probed * probe.width, table_bytes, settings.hash_mem);
+            + rates.spill(own_bytes + probed * probe.width, own_bytes, settings.hash_mem);
         let mut probing = probe.cost;
         let remaining = (1.0 - saved / probing.total.max(f64::MIN_POSITIVE)).max(0.001);
         (probing.startup, probing.total) = (probing.startup * remaining, probing.total * remaining);

@@ -63,7 +63,9 @@ impl Search<'_> {
                     },
                 );
             }
-            Op::OneRow | Op::Empty(_) | Op::Source(_) | Op::ReadCte(..) | Op::WorkTable(..) if gives(&[]) => {
+            Op::OneRow | Op::Empty(_) | Op::Source(_) | Op::ReadCte(..) | Op::WorkTable(..)
+                if gives(&[]) || (request.order.is_empty() && matches!(**op, Op::ReadCte(..))) =>
+            {
                 let may_batch = matches!(**op, Op::ReadCte(id, _)
                     if !self.statement.ctes[id].fenced || self.memo[contest.group].facts.may_run_ahead());
                 let engine =

@@ -51,27 +51,40 @@ unsafe extern "C-unwind" {
     fn index_getnext_tid(scan: IndexScanDesc, direction: ScanDirection::Type) -> pg_sys::ItemPointer;
 }
 
+/// The values to look up.
+pub enum Keys {
+    /// Of an integer or time type, in order. They may be too wide for the column.
+    Integers(Vec<i64>),
+    /// Passed by reference, with the operator that they are to be equal under.
+    Datums { keys: Vec<i64>, operator: Oid },
+}
+
 /// Where the chains of versions of some rows start, in the order of the table. No version leaves its chain's page.
 pub struct Locations(Vec<(u32, u16)>);
 
 impl Locations {
-    /// Covers every row that the query's snapshot sees and whose `column`, of an integer or time type, holds one of
-    /// the keys. `keys` is called only if there is an index, and gives them in order.
+    /// Covers every row that the query's snapshot sees and whose `column` holds one of the keys. `keys` is called
+    /// only if there is an index.
     pub fn find(
         estate: Ptr<EState>,
         table: Table,
         budget: Budget,
         column: usize,
-        keys: impl FnOnce() -> Vec<i64>,
+        keys: impl FnOnce() -> Keys,
     ) -> Option<Self> {
         // SAFETY: the table is open and locked, and the index is open while it is scanned.
         unsafe {
             let (index, equality) = open_index(table, column)?;
             let scan = version::begin_index_scan(table.0.raw(), index, estate.es_snapshot, 1);
-            let bits = 8 * table.storage()[column].attlen as u32;
-            let mut keys = keys();
-            keys.retain(|&key| key << (64 - bits) >> (64 - bits) == key);
-            let found = Self::look_up(scan, equality, &keys, budget);
+            let keys = match keys() {
+                Keys::Integers(mut keys) => {
+                    let unused_bits = 64 - 8 * table.storage()[column].attlen as u32;
+                    keys.retain(|&key| key << unused_bits >> unused_bits == key);
+                    Some(keys)
+                }
+                Keys::Datums { keys, operator } => (pg_sys::get_opcode(operator) == equality).then_some(keys),
+            };
+            let found = keys.and_then(|keys| Self::look_up(scan, equality, &keys, budget));
             pg_sys::index_endscan(scan);
             pg_sys::index_close(index, pg_sys::NoLock as i32);
             found
@@ -91,6 +104,7 @@ impl Locations {
         // SAFETY: passed on to the caller. The guarded closure owns nothing that an error would leak.
         unsafe {
             pg_sys::ScanKeyInit(&mut condition, 1, pg_sys::BTEqualStrategyNumber as u16, equality, Datum::null());
+            condition.sk_collation = *(*(*scan).indexRelation).rd_indcollation;
             for (done, &key) in keys.iter().enumerate() {
                 pg_sys::check_for_interrupts!();
                 condition.sk_argument = Datum::from(key);
@@ -179,7 +193,8 @@ unsafe fn equality_of(index: Ptr<pg_sys::RelationData>, column: usize) -> Option
         }
         let (family, input) = (*index.rd_opfamily, *index.rd_opcintype);
         let usual = (*pg_sys::lookup_type_cache(input, pg_sys::TYPECACHE_BTREE_OPFAMILY as i32)).btree_opf;
-        let exact = pg_sys::getBaseType(version::attributes(index.rd_att)[0].atttypid) == input;
+        let stored = pg_sys::getBaseType(version::attributes(index.rd_att)[0].atttypid);
+        let exact = stored == input || (stored, input) == (pg_sys::VARCHAROID, pg_sys::TEXTOID);
         let operator = || pg_sys::get_opfamily_member(family, input, input, pg_sys::BTEqualStrategyNumber as i16);
         (family == usual && exact).then(|| pg_sys::get_opcode(operator()))
     }

@@ -42,14 +42,14 @@ impl WorkerScan {
     pub fn unmap_buffers(self) {
         #[cfg(target_os = "linux")]
         {
-            const MADV_DONTNEED: std::ffi::c_int = 4;
-            unsafe extern "C" {
-                fn madvise(start: *mut std::ffi::c_char, bytes: usize, advice: std::ffi::c_int) -> std::ffi::c_int;
-            }
             // SAFETY: the pool is a shared mapping, for which this only drops page table entries. It fails, harmlessly,
             // where the pool is not aligned to the system's pages.
             unsafe {
-                madvise(pg_sys::BufferBlocks, pg_sys::NBuffers as usize * pg_sys::BLCKSZ as usize, MADV_DONTNEED)
+                libc::madvise(
+                    pg_sys::BufferBlocks.cast(),
+                    pg_sys::NBuffers as usize * pg_sys::BLCKSZ as usize,
+                    libc::MADV_DONTNEED,
+                )
             };
         }
     }

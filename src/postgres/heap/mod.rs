@@ -11,7 +11,7 @@ mod table;
 mod tuples;
 
 pub use self::buffers::{BlockCursor, Extent};
-pub use self::index::{Budget, Locations};
+pub use self::index::{Budget, Keys, Locations};
 pub use self::mapping::WorkerScan;
 pub use self::numeric::NARROW_DIGITS;
 pub use self::pages::{PageReader, Reach};

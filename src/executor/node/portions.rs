@@ -1,12 +1,13 @@
 //! Cuts batches whose toasted values are large, since the node above may expand a whole batch at once.
 
-use crate::batch::Batch;
 use crate::batch::datum::{any_toasted, is_toasted};
+use crate::batch::{Batch, Layout};
+use crate::executor::spool::work_mem_bytes;
 use crate::postgres::datum::{expanded_size, may_be_large};
 use crate::postgres::node::Ptr;
 
-/// A portion ends with the row that takes its expanded values past this.
-const MOST_BYTES: usize = 4 << 20;
+/// A portion ends with the row that takes its expanded values past this fraction of `work_mem`.
+const MEMORY_SHARE: usize = 16;
 
 pub struct Portions {
     /// The columns whose type lets a value be large.
@@ -18,6 +19,11 @@ pub struct Portions {
 impl Portions {
     pub fn new(targets: &[Ptr]) -> Self {
         let watched = (0..targets.len()).filter(|column| may_be_large(targets[*column].ty())).collect();
+        Portions { watched, held: Batch::default(), position: 0 }
+    }
+
+    pub fn of_layouts(layouts: &[Layout]) -> Self {
+        let watched = (0..layouts.len()).filter(|&column| layouts[column] == Layout::Varlena).collect();
         Portions { watched, held: Batch::default(), position: 0 }
     }
 
@@ -35,7 +41,7 @@ impl Portions {
             self.held = batch;
         }
         let (start, mut bytes) = (self.position, 0);
-        while self.position < self.held.rows && bytes < MOST_BYTES {
+        while self.position < self.held.rows && bytes < work_mem_bytes() / MEMORY_SHARE {
             bytes += self.expanded_bytes(self.position);
             self.position += 1;
         }
@@ -43,8 +49,11 @@ impl Portions {
     }
 
     fn expanded_bytes(&self, row: usize) -> usize {
-        let present =
-            self.watched.iter().map(|column| &self.held.columns[*column]).filter(|vector| !vector.is_null(row));
+        let present = self
+            .watched
+            .iter()
+            .map(|column| &self.held.columns[*column])
+            .filter(|vector| !vector.is_empty() && !vector.is_null(row));
         present.map(|vector| vector.lanes()[row]).filter(|lane| is_toasted(*lane)).map(expanded_size).sum()
     }
 }

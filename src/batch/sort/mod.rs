@@ -1,18 +1,22 @@
 //! Orders the rows of a batch, one key at a time.
 //!
 //! The rows are sorted by a 64-bit word of the first key. Each run of equal words is then sorted by the next word,
-//! which comes from further along a string or from the next key.
+//! which comes from further along a string or from the next key. Leading keys of small range share the first word.
+
+mod packed;
 
 use std::cmp::Ordering;
+use std::rc::Rc;
 
-use super::datum::{any_toasted, payload};
+use self::packed::Packed;
+use super::datum::{any_toasted, payload, uuids};
 use super::decimal::{pack, unpack};
 use super::host::check_interrupts;
 use super::kernels::{Domain, Padding, ordered_bits};
 use super::{Arena, Batch, Shared, Values, Vector, concatenate, reserve};
 
 /// The working memory of [`sorted_rows`], and its result.
-pub const BYTES_PER_ROW: usize = size_of::<Entry>() + size_of::<u32>();
+pub const BYTES_PER_ROW: usize = size_of::<u64>() + size_of::<Entry>() + size_of::<u32>();
 /// A word holds this much of a string, and then how much there is.
 const BYTES_PER_WORD: usize = 7;
 /// Strings that agree this far are compared in full, which bounds the recursion.
@@ -59,7 +63,14 @@ impl<'a> Sortable<'a> {
             (Values::Datums(lanes), Some(Domain::Float(precision, _))) => {
                 Lanes::Narrow(lanes.iter().map(|&lane| ordered_bits(precision.read(lane))).collect())
             }
+            (_, Some(Domain::Text(padding)))
+                if let Some(dictionary) = vector.dictionary().filter(|known| known.len() <= 4 * vector.len()) =>
+            {
+                let ranks = dictionary.ranks(padding);
+                Lanes::Narrow(vector.map_ids(|id| ranks[id]).into())
+            }
             (Values::Datums(lanes), Some(Domain::Text(padding))) if !any_toasted(vector) => Lanes::Text(lanes, padding),
+            (Values::Datums(_), Some(Domain::Uuid)) => Lanes::Wide(uuids(vector).into()),
             (Values::Datums(lanes), _) => Lanes::Opaque(lanes),
         };
         Self { key, lanes, nulls: vector.nulls.clone() }
@@ -69,7 +80,10 @@ impl<'a> Sortable<'a> {
     fn with_extra_row(key: &'a Key, batch: &Batch, extra: &Batch, arena: &mut Arena) -> Self {
         let column = &batch.columns[key.column];
         let mut values = if key.domain == Some(Domain::Numeric) { unpack(column) } else { column.clone() };
-        concatenate(&mut values, &extra.columns[key.column], arena);
+        let extra = &extra.columns[key.column];
+        let is_same = column.dictionary().zip(extra.dictionary()).is_some_and(|(a, b)| Rc::ptr_eq(a, b));
+        concatenate(&mut values, extra, arena);
+        values.set_dictionary(column.dictionary().filter(|_| is_same).cloned());
         Self::new(key, &values, arena)
     }
 
@@ -158,6 +172,13 @@ fn sort_values(entries: &mut [Entry], keys: &[Sortable], offset: usize) {
             key.sort_by_word(entries, |row| lanes[row]);
             ties(entries).for_each(|run| sort(run, later));
         }
+        Lanes::Wide(lanes) => {
+            key.sort_by_word(entries, |row| (lanes[row] >> 64) as i64);
+            for run in ties(entries) {
+                key.sort_by_word(run, |row| lanes[row] as i64 ^ i64::MIN);
+                ties(run).for_each(|run| sort(run, later));
+            }
+        }
         Lanes::Text(lanes, padding) if offset < LONGEST_PREFIX => {
             let rest = |row: usize| &text(lanes[row], *padding)[offset..];
             key.sort_by_word(entries, |row| text_word(rest(row)));
@@ -177,14 +198,21 @@ fn sort_values(entries: &mut [Entry], keys: &[Sortable], offset: usize) {
 
 /// The row numbers in order.
 pub fn sorted_rows(batch: &Batch, keys: &[Key]) -> Vec<u32> {
-    let (mut entries, mut rows) = (Vec::new(), Vec::new());
-    reserve(&mut entries, batch.rows);
-    reserve(&mut rows, batch.rows);
-    entries.extend((0..batch.rows as u32).map(|row| Entry { word: 0, row }));
     let mut arena = Arena::default();
     let keys: Vec<_> = keys.iter().map(|key| Sortable::new(key, &batch.columns[key.column], &mut arena)).collect();
-    sort(&mut entries, &keys);
-    rows.extend(entries.iter().map(|entry| entry.row));
+    let (packed, mut entries, mut rows) = (Packed::sort(batch.rows, &keys), Vec::new(), Vec::new());
+    let later = &keys[packed.keys..];
+    reserve(&mut rows, batch.rows);
+    for run in packed.ties() {
+        if run.len() == 1 || later.is_empty() {
+            rows.extend(run);
+            continue;
+        }
+        reserve(&mut entries, run.len());
+        entries.extend(run.map(|row| Entry { word: 0, row }));
+        sort(&mut entries, later);
+        rows.extend(entries.drain(..).map(|entry| entry.row));
+    }
     rows
 }
 
@@ -280,6 +308,24 @@ mod tests {
             let mut before = rows_before(&batch, &batch.take(&[0]), &keys);
             before.sort_unstable();
             prop_assert_eq!(before, (0..rows.len() as u32).filter(|row| rank(row) < rank(&0)).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn many_rows_sort_by_keys_of_any_range() {
+        for (spread, descending) in [(1, false), (1 << 20, true), (1 << 45, false), (i64::MAX / 40, true)] {
+            let value =
+                |row: u32, modulus: u32| Some(i64::from(row * 7919 % modulus) - 40).filter(|_| !row.is_multiple_of(11));
+            let pair = |row: u32| [value(row, 80).map(|value| value * spread), value(row / 3, 1000)];
+            let column = |key: usize| crate::batch::aggregate::optional_datums((0..5000).map(|row| pair(row)[key]));
+            let batch = Batch { rows: 5000, columns: vec![column(0), column(1)] };
+            let mut sorted = sorted_rows(&batch, &[0, 1].map(|column| key(column, Domain::Integer, descending)));
+            if descending {
+                sorted.reverse();
+            }
+            assert!(sorted.iter().map(|&row| pair(row)).is_sorted());
+            sorted.sort_unstable();
+            assert!(sorted.into_iter().eq(0..5000));
         }
     }
 }
