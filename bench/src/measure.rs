@@ -112,8 +112,9 @@ impl<'a> Contenders<'a> {
         let [off, on] = self.race(&self.method.via.call(&query.sql, &columns), self.method.runs);
         let is_cancelled = |failure: &Failure| failure.sqlstate == SqlState::QUERY_CANCELED.code();
         let verdict = match (&off.rows, &on.rows) {
-            (Err(failure), _) | (_, Err(failure)) if !is_cancelled(failure) => {
-                return Row::failed(name, &failure.message);
+            (Err(failure), _) if !is_cancelled(failure) => return Row::failed(name, &failure.message),
+            (_, Err(failure)) if !is_cancelled(failure) => {
+                return Row::failed(name, &format!("only when on: {}", failure.message));
             }
             (_, Err(_)) => Verdict::OnTimedOut,
             (Err(_), _) => Verdict::OffTimedOut,
