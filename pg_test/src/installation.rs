@@ -52,7 +52,7 @@ pub fn mirror_with_extension(root: &Path, library: &Path) -> io::Result<PathBuf>
 
     // The program may also look for the shared libraries that it is linked with in `../lib`.
     let beside = programs.with_file_name("lib");
-    for folder in [&extensions, &shared, &libraries, &beside].into_iter().filter(|folder| folder.is_dir()) {
+    for folder in [&programs, &extensions, &shared, &libraries, &beside].into_iter().filter(|folder| folder.is_dir()) {
         fs::create_dir_all(mirrored(folder))?;
         for file in fs::read_dir(folder)?.flatten().map(|file| file.path()) {
             if mirrored(&file).symlink_metadata().is_err() {

@@ -16,6 +16,7 @@ select sum(fee) from loan l where exists (select from calendar c where c.day = l
 --! reads loan 1
 select c.day, count(l.id) from calendar c left join loan l using (day) where month = 6 group by 1;
 --! reads loan 1
+--! since 16
 select day from calendar c where month = 6 and not exists (select from loan l where l.day = c.day and l.days = 1);
 --! reads loan 2
 select l.id from loan l join calendar c on l.day between c.day - 3 and c.day where holiday = 'spring' and month = 4;

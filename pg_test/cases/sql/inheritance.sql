@@ -27,5 +27,6 @@ select id, count(*) from vehicle group by id;
 -- Nor does a constraint that is not inherited, or not validated.
 alter table vehicle add constraint few check (id < 3) no inherit;
 select id from vehicle where id > 3;
+--! since 18
 alter table vehicle add constraint known not null wheels not valid;
 select id from only vehicle where wheels is null;

@@ -19,6 +19,7 @@ select * from rows from (generate_series(1, 2), unnest(array['a', 'b', 'c']));
 select k.id, t from book k left join unnest(k.tags) t on t > 3;
 select k.id, g from book k, generate_series(k.id, (select max(id) from branch where id > k.id)) g;
 select * from jsonb_to_recordset('[{"id": 1, "x": "a"}, {"id": 2}]') r (id int, x text) join branch using (id);
+--! since 17
 select * from json_table('[1, 2]', '$[*]' columns (id int path '$')) j join branch using (id);
 select * from (values (1, 'a'), (null, 'b'), ((select max(id) from branch), 'c')) v (id, x) left join branch using (id);
 create function members_of(branch int) returns setof member stable language sql as 'select * from member where branch_id = branch';
@@ -49,9 +50,13 @@ select count(*) from (select random() r from book) k where r = r;
 select count(distinct r) from (select random() r from branch) b;
 select count(distinct r) from (select random() r from branch) b, member;
 
+--! since 18
 create table parcel (width int, height int, area int generated always as (coalesce(width * height, 0)) virtual);
+--! since 18
 insert into parcel values (1, 2), (2, 3), (4, null);
+--! since 18
 select b.id, p.area, p from branch b left join parcel p on p.width = b.id;
+--! since 18
 select sum(area) from parcel where area > 2;
 
 -- Whole rows that are folded into one column, or have none.
