@@ -47,7 +47,11 @@ fn every_format_names_the_planner_and_the_partitions() {
 fn a_generic_plan_is_explained_without_its_parameters() {
     let mut database = library();
     let query = "select count(*) from loan join calendar using (day) where month = $1 and loan.day > $2";
-    let plan = database.rows(&format!("explain (generic_plan, verbose) {query}")).join("\n");
+    let explain = match database.major() {
+        15 => format!("set plan_cache_mode = force_generic_plan; prepare q as {query}; explain verbose execute q (1, current_date)"),
+        _ => format!("explain (generic_plan, verbose) {query}"),
+    };
+    let plan = database.rows(&explain).join("\n");
     assert!(plan.contains("Optimizer: pg_cascades") && plan.contains("$2"), "{plan}");
 }
 

@@ -22,6 +22,7 @@ mod settings;
 mod shards;
 mod standby;
 mod tools;
+mod versions;
 mod ways_in;
 
 use pg_test::{Database, Server};
