@@ -1,4 +1,4 @@
-//! The PostgreSQL installation that the extension is built against, and a private likeness of it that has the extension.
+//! The PostgreSQL installation that the extension is built against, and a way to use it without changing it.
 
 use std::env::consts::DLL_EXTENSION;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -16,49 +16,77 @@ pub fn program_folder() -> PathBuf {
     pg_config("--bindir").into()
 }
 
-/// The cargo feature for its major version.
-pub fn feature() -> String {
+pub fn major() -> u32 {
     let version = pg_config("--version");
-    let major = version.split(|character: char| !character.is_ascii_digit()).find(|digits| !digits.is_empty());
-    format!("pg{}", major.expect("pg_config names a version"))
+    let mut numbers = version.split(|character: char| !character.is_ascii_digit());
+    numbers.find_map(|digits| digits.parse().ok()).expect("pg_config names a version")
 }
 
-/// Returns the server program of a likeness under `root`, which is made of links.
-///
-/// A server finds its other files relative to its own program, so that one is a copy. Only 18 has a setting instead.
-pub fn mirror_with_extension(root: &Path, library: &Path) -> io::Result<PathBuf> {
-    let [programs, libraries, shared] =
-        ["--bindir", "--pkglibdir", "--sharedir"].map(|it| PathBuf::from(pg_config(it)));
-    let mirrored = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
-    let extensions = shared.join("extension");
-    for folder in [&programs, &extensions, &libraries] {
-        fs::create_dir_all(mirrored(folder))?;
-        for made in mirrored(folder).ancestors().take_while(|made| made.starts_with(root)) {
-            fs::set_permissions(made, PermissionsExt::from_mode(0o755))?;
-        }
-    }
-    let copy = |from: &Path, to: PathBuf| {
-        fs::copy(from, mirrored(&to))?;
-        fs::set_permissions(mirrored(&to), PermissionsExt::from_mode(0o755))
-    };
-    copy(&programs.join("postgres"), programs.join("postgres"))?;
+/// How to start a server that finds the extension in a folder of its own.
+pub struct Launch {
+    pub program: PathBuf,
+    /// Lines for `postgresql.conf`.
+    pub settings: String,
+}
+
+/// Puts the extension where it would be installed, but under `root`.
+pub fn stage(root: &Path, library: &Path) -> io::Result<Launch> {
+    let folders = ["--bindir", "--pkglibdir", "--sharedir"].map(|option| PathBuf::from(pg_config(option)));
+    let ([programs, libraries, shared], mirror) = (folders, Mirror(root));
+    let (extensions, project) = (shared.join("extension"), crate::package_root().join(".."));
     let suffix = if libraries.join("plpgsql.so").exists() { "so" } else { DLL_EXTENSION };
-    copy(library, libraries.join("pg_cascades").with_extension(suffix))?;
-    let project = crate::package_root().join("..");
-    copy(&project.join("pg_cascades.control"), extensions.join("pg_cascades.control"))?;
+    mirror.write(&libraries.join("pg_cascades").with_extension(suffix), &fs::read(library)?)?;
+    mirror.write(&extensions.join("pg_cascades.control"), &fs::read(project.join("pg_cascades.control"))?)?;
     for script in fs::read_dir(project.join("sql"))?.flatten() {
-        copy(&script.path(), extensions.join(script.file_name()))?;
+        mirror.write(&extensions.join(script.file_name()), &fs::read(script.path())?)?;
+    }
+    let program = programs.join("postgres");
+    let mut settings = format!("dynamic_library_path = '{}:$libdir'\n", mirror.of(&libraries).display());
+    if major() >= 18 {
+        settings += &format!("extension_control_path = '{}:$system'\n", mirror.of(&shared).display());
+        return Ok(Launch { program, settings });
     }
 
-    // The program may also look for the shared libraries that it is linked with in `../lib`.
-    let beside = programs.with_file_name("lib");
-    for folder in [&programs, &extensions, &shared, &libraries, &beside].into_iter().filter(|folder| folder.is_dir()) {
-        fs::create_dir_all(mirrored(folder))?;
-        for file in fs::read_dir(folder)?.flatten().map(|file| file.path()) {
-            if mirrored(&file).symlink_metadata().is_err() {
-                symlink(&file, mirrored(&file))?;
-            }
-        }
+    // Older servers have no such setting. They find their files relative to their program, so that is copied too.
+    mirror.write(&program, &relocated(fs::read(&program)?, &shared, &mirror.of(&shared)))?;
+    for folder in [&programs, &extensions, &shared, &libraries, &programs.with_file_name("lib")] {
+        mirror.link_the_rest(folder)?;
     }
-    Ok(mirrored(&programs.join("postgres")))
+    Ok(Launch { program: mirror.of(&program), settings })
+}
+
+/// A program from conda ignores where it lies. Its paths are padded with zeros, to be overwritten when it is moved.
+fn relocated(mut program: Vec<u8>, from: &Path, to: &Path) -> Vec<u8> {
+    let [mut from, mut to] = [from, to].map(|path| path.as_os_str().as_encoded_bytes().to_vec());
+    to.push(0);
+    from.resize(to.len(), 0);
+    if let Some(at) = program.windows(from.len()).position(|bytes| bytes[0] == from[0] && bytes == from) {
+        program[at..at + to.len()].copy_from_slice(&to);
+    }
+    program
+}
+
+/// A folder that repeats the paths of the file system.
+struct Mirror<'a>(&'a Path);
+
+impl Mirror<'_> {
+    fn of(&self, path: &Path) -> PathBuf {
+        self.0.join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// Whatever the umask, the server's user can read and run the file.
+    fn write(&self, file: &Path, content: &[u8]) -> io::Result<()> {
+        let file = self.of(file);
+        fs::create_dir_all(file.with_file_name(""))?;
+        fs::write(&file, content)?;
+        let mut made = file.ancestors().take_while(|path| path.starts_with(self.0));
+        made.try_for_each(|path| fs::set_permissions(path, PermissionsExt::from_mode(0o755)))
+    }
+
+    /// Links each file of the folder that the mirror lacks, if it has the folder.
+    fn link_the_rest(&self, folder: &Path) -> io::Result<()> {
+        let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path());
+        let mut missing = files.filter(|file| self.of(folder).is_dir() && self.of(file).symlink_metadata().is_err());
+        missing.try_for_each(|file| symlink(&file, self.of(&file)))
+    }
 }

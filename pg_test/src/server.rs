@@ -81,13 +81,12 @@ impl Server {
         config.host_path(&home.path).user("postgres");
         let server = Server { config, watchdog: Some(watchdog) };
 
-        let postgres = installation::mirror_with_extension(&home.path.join("installation"), library);
-        let postgres = postgres.expect("mirror the installation");
+        let launch = installation::stage(&home.path.join("installation"), library).expect("stage the extension");
         home.run(&programs.join(program), arguments);
         let path = home.path.display();
-        let configuration = format!("{SETTINGS}unix_socket_directories = '{path}'\n{settings}\n");
+        let configuration = format!("{SETTINGS}unix_socket_directories = '{path}'\n{}{settings}\n", launch.settings);
         fs::write(home.path.join("data/postgresql.conf"), configuration).expect("write the configuration");
-        home.run(&programs.join("pg_ctl"), &format!("start -w -D data -l server.log -p {}", postgres.display()));
+        home.run(&programs.join("pg_ctl"), &format!("start -w -D data -l server.log -p {}", launch.program.display()));
         server
     }
 
@@ -158,7 +157,7 @@ fn build_library() -> PathBuf {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(crate::package_root().join(".."));
     cargo.args("build -p pg_cascades --profile quick --no-default-features --features verify --features".split(' '));
-    cargo.arg(installation::feature());
+    cargo.arg(format!("pg{}", installation::major()));
     // Build scripts watch the variables that cargo gave this process, and would run again on their account.
     for (name, _) in env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.contains("_MANIFEST_")) {
         cargo.env_remove(name);
