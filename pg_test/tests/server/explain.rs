@@ -48,7 +48,9 @@ fn a_generic_plan_is_explained_without_its_parameters() {
     let mut database = library();
     let query = "select count(*) from loan join calendar using (day) where month = $1 and loan.day > $2";
     let explain = match database.major() {
-        15 => format!("set plan_cache_mode = force_generic_plan; prepare q as {query}; explain verbose execute q (1, current_date)"),
+        15 => format!(
+            "set plan_cache_mode = force_generic_plan; prepare q as {query}; explain verbose execute q (1, current_date)"
+        ),
         _ => format!("explain (generic_plan, verbose) {query}"),
     };
     let plan = database.rows(&explain).join("\n");

@@ -153,8 +153,8 @@ impl Tagged for pg_sys::ExplainStmt {
     const TAG: NodeTag = NodeTag::T_ExplainStmt;
 }
 
-/// EXPLAIN EXECUTE bypasses [`explain`], unless its EXECUTE is labelled a SELECT. No other extension's hook may see
-/// that, so it is not done when one comes before ours.
+/// EXPLAIN of a utility statement such as EXECUTE bypasses [`explain`], unless that statement is labelled a SELECT. No
+/// other extension's hook may see the label, so it is left off when one comes before ours.
 #[pg_guard]
 unsafe extern "C-unwind" fn redirect(statement: *mut PlannedStmt) -> *mut PlannedStmt {
     // SAFETY: a utility statement, which outlives the copies of its nodes.
@@ -163,7 +163,7 @@ unsafe extern "C-unwind" fn redirect(statement: *mut PlannedStmt) -> *mut Planne
         let command = Ptr::new(outer.utilityStmt)?.cast::<pg_sys::ExplainStmt>()?;
         let query = Ptr::new(command.query)?.cast::<Query>()?;
         let is_first = { pg_sys::ExplainOneQuery_hook }.is_some_and(|hook| fn_addr_eq(hook, explain as ExplainHook));
-        if !is_first || Ptr::new(query.utilityStmt)?.tag() != NodeTag::T_ExecuteStmt {
+        if !is_first || query.utilityStmt.is_null() {
             return None;
         }
         let (mut outer, mut command, mut query) = (outer.shallow_copy(), command.shallow_copy(), query.shallow_copy());
