@@ -283,11 +283,10 @@ impl<'a> Emitter<'a> {
     fn filter(&mut self, plan: &Plan, op: &Op, engine: Engine, mut want: Want) -> Node {
         want.quals.splice(0..0, cheapest_first(op.exprs()));
         let input = &plan.inputs[0];
-        if engine == Engine::Batches && !input.batched {
-            self.above(input, want, engine)
-        } else {
-            self.emit(input, want)
-        }
+        let is_own_node = engine == Engine::Batches && !input.batched;
+        let mut node = if is_own_node { self.above(input, want, engine) } else { self.emit(input, want) };
+        node.plan.plan_rows = plan.rows.round().max(1.0);
+        node
     }
 
     fn gate(&mut self, plan: &Plan, conditions: &[Expr], want: Want) -> Node {

@@ -2,6 +2,7 @@
 
 mod concurrency;
 mod differential;
+mod estimates;
 mod explain;
 mod faults;
 mod hashing;

@@ -1,4 +1,4 @@
-//! How far an estimate may be off. A plan that suffers badly from a wrong one is priced for the unlucky case.
+//! How far an estimate may be off. A plan that suffers badly from a wrong one is priced for the average outcome.
 
 use crate::optimizer::ir::{Expr, Role};
 
@@ -34,9 +34,9 @@ impl Doubt {
         dependence + Doubt::of_guesses(conditions.iter().filter(|condition| !has_statistics(condition)))
     }
 
-    /// By how much the true count may well be larger, or smaller.
+    /// The true count over the estimate, on average: a tenfold excess outweighs a tenfold shortfall.
     pub fn factor(self) -> f64 {
-        self.0.sqrt().exp().min(WORST_FACTOR)
+        (self.0 / 2.0).exp().min(WORST_FACTOR)
     }
 }
 
@@ -60,5 +60,24 @@ impl std::ops::Add for Doubt {
 impl std::iter::Sum for Doubt {
     fn sum<I: Iterator<Item = Doubt>>(doubts: I) -> Doubt {
         doubts.fold(Doubt::NONE, |sum, doubt| sum + doubt)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_second_restricted_column_brings_doubt() {
+        let factor = |shares: &[f64]| Doubt::of_table(&[], shares.iter().copied()).factor();
+        assert_eq!([factor(&[]), factor(&[1e-6])], [1.0, 1.0]);
+        assert!(1.0 < factor(&[1e-6, 0.5]) && factor(&[1e-6, 0.5]) < factor(&[1e-6, 0.05]));
+    }
+
+    #[test]
+    fn doubt_grows_with_each_join_up_to_a_limit() {
+        let factor = |joins: usize| (0..joins).map(|_| Doubt::of_join()).sum::<Doubt>().factor();
+        assert!(factor(1) < factor(2));
+        assert_eq!(factor(100), WORST_FACTOR);
     }
 }

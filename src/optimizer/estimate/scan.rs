@@ -106,6 +106,22 @@ pub fn partition_share(conditions: &[(&Expr, Selects)], values: f64, row_share: 
     share * (1.0 - (1.0 - one_range).powf(values))
 }
 
+/// Of several lists of values for one column, only the shortest. The others mostly hold it, having been derived from it.
+fn without_longer_lists(conditions: &[Expr]) -> Vec<Expr> {
+    fn length(condition: &Expr) -> Option<u32> {
+        match (condition, condition.role()) {
+            (Expr::Or(arms), _) => arms.iter().map(length).sum(),
+            (_, Role::InList { length }) => condition.args().first()?.bare_column().map(|_| length),
+            _ => condition.as_equality()?.1.iter().find_map(Expr::bare_column).map(|_| 1),
+        }
+    }
+    let list = |at: usize| Some((conditions[at].columns().single()?, (length(&conditions[at])?, at)));
+    let mut lists: Vec<_> = (0..conditions.len()).filter_map(list).collect();
+    lists.sort_unstable();
+    let longer: Vec<usize> = lists.windows(2).filter(|pair| pair[0].0 == pair[1].0).map(|pair| pair[1].1.1).collect();
+    (0..conditions.len()).filter(|at| !longer.contains(at)).map(|at| conditions[at].clone()).collect()
+}
+
 /// Corrects ANALYZE's count for a column whose equal values lie side by side. It draws its rows from some pages only,
 /// so it meets neighbours too often, and takes each value to have more rows than it has.
 fn distinct_in_runs(counted: f64, survey: &Survey) -> f64 {
@@ -136,10 +152,10 @@ impl Known {
         if scan.conditions.is_empty() {
             return Known { survey, filtered: unfiltered.clone(), unfiltered };
         }
-        let (subjects, mut lists): (Vec<ColId>, Vec<Vec<Expr>>) =
-            unfiltered.by_column(scan.conditions).into_iter().unzip();
-        if lists.first().is_none_or(|first| first != scan.conditions) {
-            lists.push(scan.conditions.to_vec());
+        let conditions = without_longer_lists(scan.conditions);
+        let (subjects, mut lists): (Vec<ColId>, Vec<Vec<Expr>>) = unfiltered.by_column(&conditions).into_iter().unzip();
+        if lists.first() != Some(&conditions) {
+            lists.push(conditions);
         }
         let shares = context.catalog.selectivities(scan, &survey, &lists);
         let own_shares: Vec<_> = subjects.into_iter().zip(shares.iter().copied()).collect();

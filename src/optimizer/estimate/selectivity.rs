@@ -89,6 +89,20 @@ impl Spread {
         self.is_in_order && other.is_in_order && self.pool == other.pool
     }
 
+    /// The values that it has in common with `other`.
+    pub fn meeting(self, other: Spread) -> Spread {
+        let (distinct, span) = (self.distinct.min(other.distinct), self.span.min(other.span));
+        Spread { distinct, span, skew: self.skew.max(other.skew), ..self }
+    }
+
+    /// What is left in a table of `rows` rows by a join that leaves `left` of its `key`.
+    pub fn after_join(self, key: &Spread, left: &Spread, rows: f64) -> Spread {
+        match self.rises_with(key) {
+            true => Spread { null_share: self.null_share, ..self.narrowed(left.span / key.span) },
+            false => self.thinned(rows, left.distinct / key.distinct),
+        }
+    }
+
     /// What is left by a condition on the column itself.
     fn narrowed(self, share: f64) -> Spread {
         let span = (self.span * share / (1.0 - self.null_share).max(share)).max(1.0);

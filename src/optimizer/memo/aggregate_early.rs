@@ -89,12 +89,15 @@ impl Memo<'_> {
         }
         let key = |column: ColId| exact_key(column, self.columns, self.context.catalog);
         let keys: Vec<GroupKey> = kept.within(&self[early].columns).iter().map(key).collect::<Option<_>>()?;
-        let before = &self[early].estimate;
+        let before =
+            Estimate { spreads: graph.spreads(self, graph.everything() & !late), ..self[early].estimate.clone() };
         if keys.is_empty() || before.groups(keys.iter().map(|key| key.column)) > before.rows * MOST_LEFT {
             return None;
         }
         let first = Op::Aggregate(Aggregate { keys, calls: halves.partial.clone(), ..Aggregate::default() });
+        let estimate = Estimate::of(&first, &[&before]);
         let mut group = self.add_operator(first, smallvec![early]);
+        self.groups[group.0].estimate = estimate;
         for (join, factor) in joins {
             let rows = clamp_rows(self[group].estimate.rows * factor);
             let (rows, join) = match join.right == early {

@@ -190,12 +190,7 @@ impl Pusher<'_> {
 
     /// Folds constants, splits conjunctions and drops repeats.
     fn tidy(&self, conditions: Vec<Expr>) -> Vec<Expr> {
-        let mut conditions: Vec<Expr> = conditions.into_iter().flat_map(|c| self.fold(c).into_conjuncts()).collect();
-        if conditions.len() > 1 {
-            let mut seen = hashbrown::HashSet::new();
-            conditions.retain(|condition| condition.is_volatile() || seen.insert(condition.clone()));
-        }
-        conditions
+        without_repeats(conditions.into_iter().flat_map(|c| self.fold(c).into_conjuncts()).collect())
     }
 
     /// Evaluates what substitution has left without columns.
@@ -206,7 +201,11 @@ impl Pusher<'_> {
                 .map(|part| self.fold(part))
                 .filter(|part| *part != Expr::Bool(Some(!decisive)))
                 .collect();
-            if parts.contains(&Expr::Bool(Some(decisive))) { Expr::Bool(Some(decisive)) } else { join(parts) }
+            if parts.contains(&Expr::Bool(Some(decisive))) {
+                Expr::Bool(Some(decisive))
+            } else {
+                join(without_repeats(parts))
+            }
         };
         match expr {
             Expr::And(parts) => junction(parts, false, Expr::all),
@@ -249,6 +248,14 @@ fn reduce_outer_joins(rel: &mut Rel, conditions: &[Expr]) {
         let preserved = if matches!(rel.op, Op::Join(JoinKind::Inner, _)) { 2 } else { 1 };
         rel.inputs.iter_mut().take(preserved).for_each(|input| reduce_outer_joins(input, conditions));
     }
+}
+
+fn without_repeats(mut conditions: Vec<Expr>) -> Vec<Expr> {
+    if conditions.len() > 1 {
+        let mut seen = hashbrown::HashSet::new();
+        conditions.retain(|condition| condition.is_volatile() || seen.insert(condition.clone()));
+    }
+    conditions
 }
 
 fn is_never_true(condition: &Expr) -> bool {

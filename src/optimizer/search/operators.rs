@@ -11,7 +11,7 @@ use crate::optimizer::physical::{Cost, Engine, Physical, Plan};
 /// Rounds of a recursive query.
 const ROUNDS: f64 = 10.0;
 /// The rows that a limit wants are rarely spread evenly, and waiting for them costs far more than hurrying saves.
-const LIMIT_CAUTION: f64 = 2.0;
+const LIMIT_CAUTION: f64 = 3.0;
 
 impl Search<'_> {
     pub(super) fn implement_operator(&mut self, contest: &mut Contest, op: &Rc<Op>, inputs: &[GroupId]) {

@@ -9,7 +9,7 @@ use crate::optimizer::ir::Columns;
 use crate::optimizer::physical::{HashJoin, Physical, Plan, Scan, Survival};
 
 /// What a scan pays for a key or a row that it finds through an index, in tuples.
-const LOOKED_UP_ROW: f64 = 30.0;
+const LOOKED_UP_ROW: f64 = 40.0;
 
 /// How the keys of a join's two sides overlap.
 pub struct Overlap {
@@ -21,7 +21,7 @@ pub struct Overlap {
     pub build_keys: f64,
     /// For each column of the key alone, the share of probe rows that find their value.
     pub column_shares: SmallVec<[f64; 2]>,
-    /// How many times more keys there may well be.
+    /// How many times more keys to reckon with than are estimated.
     pub doubt: f64,
 }
 

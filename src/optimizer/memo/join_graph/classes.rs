@@ -26,9 +26,9 @@ impl Class {
         self.within(set).min_by(|a, b| a.spread.span.total_cmp(&b.spread.span)).expect("the class reaches the set")
     }
 
-    /// Of its values once the vertices in `set` are joined.
-    pub fn skew(&self, set: Set) -> f64 {
-        self.within(set).map(|member| member.spread.skew).fold(1.0, f64::max)
+    /// Its values once the vertices in `set` are joined.
+    pub fn joined(&self, set: Set) -> Spread {
+        self.within(set).map(|member| member.spread).reduce(Spread::meeting).expect("the class reaches the set")
     }
 }
 

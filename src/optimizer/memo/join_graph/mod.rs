@@ -14,7 +14,7 @@ use smallvec::smallvec;
 use self::classes::Class;
 use super::enumerate::{Set, Shape, enumerate, members};
 use super::{GroupId, Join, Logical, Memo, Term, Terms};
-use crate::optimizer::estimate::Estimate;
+use crate::optimizer::estimate::{Estimate, Spread};
 use crate::optimizer::ir::{Aggregate, ColSet, Expr, Facts, JoinKind, Op, Rel};
 
 /// The most vertices in one graph. A larger tree is cut into several.
@@ -33,6 +33,8 @@ struct Attachment {
     requires: Set,
     /// Rows out for each row in.
     factor: f64,
+    /// A semi join's first key on the left, before and after the join.
+    narrows: Option<(Spread, Spread)>,
 }
 
 /// Conditions that need the same vertices.
@@ -63,14 +65,14 @@ impl Memo<'_> {
         for (condition, scope) in conditions {
             graph.add_condition(self, condition, scope);
         }
-        graph.finish();
+        graph.finish(self);
         let joins = enumerate(&graph.shape(self));
         for (left, right) in joins {
             self.context.catalog.check_interrupts();
             graph.add_join(self, left, right);
         }
         let top = graph.groups[&everything];
-        graph.equalize(self, top);
+        self.groups[top.0].estimate.spreads = graph.spreads(self, everything);
         (top, graph)
     }
 
@@ -140,8 +142,15 @@ impl JoinGraph {
             _ => self.all.clone(),
         };
         let factor = known.join_factor(kind, &right.estimate, &right.columns, on);
+        let narrowed = |condition: &Expr| {
+            let (_, _, own, other) = condition.as_equality().and(condition.split(&right.columns))?;
+            let key = self.all.spread(other)?;
+            Some((key, key.meeting(right.estimate.spread(own)?)))
+        };
+        let narrows = on.iter().find_map(narrowed).filter(|_| kind == JoinKind::Semi);
         let on = on.iter().cloned().map(Term::new).collect();
-        self.vertices.last_mut().expect("just added").attachment = Some(Attachment { kind, on, requires, factor });
+        self.vertices.last_mut().expect("just added").attachment =
+            Some(Attachment { kind, on, requires, factor, narrows });
         set
     }
 
@@ -171,9 +180,10 @@ impl JoinGraph {
         }
     }
 
-    fn finish(&mut self) {
-        for predicate in &mut self.predicates {
-            predicate.selectivity = self.all.selectivity_of_all(predicate.terms.iter().map(|term| &term.expr));
+    fn finish(&mut self, memo: &Memo) {
+        for at in 0..self.predicates.len() {
+            let Predicate { terms, vertices, .. } = &self.predicates[at];
+            self.predicates[at].selectivity = self.selectivity(memo, terms, *vertices);
         }
     }
 

@@ -20,6 +20,8 @@ use crate::optimizer::ir::{
 
 /// Fusing must save this share of the pass's cost, as some of the aggregates might never have run.
 const MARGIN: f64 = 0.3;
+/// The whole statement is planned once more for each family, so a statement with more is left alone.
+const MOST_AGGREGATES: usize = 48;
 
 pub fn fuse_scans(statement: &mut Statement, context: Context) {
     let mut known_cost = None;
@@ -36,8 +38,14 @@ pub fn fuse_scans(statement: &mut Statement, context: Context) {
 }
 
 fn families(statement: &mut Statement) -> Vec<Family> {
-    let mut summaries = vec![];
-    statement.trees().for_each(|tree| tree.rel.walk(&mut |rel| summaries.extend(Summary::of(rel))));
+    let mut aggregates = vec![];
+    for tree in statement.trees() {
+        tree.rel.walk(&mut |rel| aggregates.extend(matches!(rel.op, Op::Aggregate(_)).then_some(rel)));
+    }
+    if !(2..=MOST_AGGREGATES).contains(&aggregates.len()) {
+        return vec![];
+    }
+    let mut summaries: Vec<Summary> = aggregates.into_iter().filter_map(Summary::of).collect();
     summaries.sort_by_cached_key(Summary::tables);
     let relatives = summaries.chunk_by(|a, b| a.tables() == b.tables()).filter(|members| members.len() > 1);
     relatives.map(|members| Family::of(members.to_vec(), &mut statement.columns)).collect()
