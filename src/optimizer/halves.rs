@@ -11,8 +11,12 @@ pub struct Halves {
     pub partial: Vec<Definition>,
     /// The columns that the keys read.
     pub grouped: ColSet,
-    /// What finishes the work, from the lowest up.
+    /// What finishes the work, from the lowest up. The first only computes keys.
     pub rest: [Op; 3],
+    /// The calls as they were, for a first step that needs no second.
+    pub whole: Vec<Definition>,
+    /// The columns that are the same throughout each final group.
+    pub fixed: ColSet,
     ignores_null_rows: bool,
 }
 
@@ -64,8 +68,10 @@ impl Halves {
         let mut keys: Vec<Definition> = keys.map(|column| (column, spell_out(Expr::Column(column)))).collect();
         let grouped = ColSet::of(keys.iter().map(|(_, value)| value));
         keys.retain(|(column, value)| *value != Expr::Column(*column));
+        let whole = aggregate.calls.iter().map(|(column, call)| (*column, spell_out(call.clone()))).collect();
+        let fixed = rel.op.key_columns().into_iter().filter(|_| aggregate.sets.is_none()).collect();
         let second = Op::Aggregate(Aggregate { calls: combining, ..aggregate.clone() });
-        Some(Halves { partial, grouped, rest: [Op::Project(keys), second, Op::Project(results)], ignores_null_rows })
+        Some(Halves { partial, grouped, rest: [Op::Project(keys), second, Op::Project(results)], whole, fixed, ignores_null_rows })
     }
 
     /// Whether a row adds nothing to any call when all of `columns` are NULL.

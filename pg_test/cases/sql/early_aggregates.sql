@@ -17,6 +17,17 @@ select s.name, count(*) from visit v left join shop s on s.id = v.shop and s.zon
 select count(*), max(v.spent) from visit v where not exists (select from review r where r.shop = v.shop and r.stars > v.day);
 select s.name, count(*), count(v.items) from visit v full join shop s on s.id = v.shop group by 1;
 
+-- Where each early group is a final one, the join needs no aggregate above it.
+--! batch Group Key: v.shop
+--! no-plan Group Key: s.id
+select s.id, s.name, sum(v.spent), count(*) from visit v join shop s on s.id = v.shop group by s.id order by 3 desc, 1 limit 5;
+select v.shop, v.day, s.name, avg(v.items) from visit v left join shop s on s.id = v.shop and s.zone = 1 group by 1, 2, 3;
+select s.id, count(*) from visit v left join shop s on s.id = v.shop and s.zone = 1 group by 1;
+select s.id, v.day / 2, count(*) from visit v join shop s on s.id = v.shop group by 1, 2;
+select s.id, count(*) from visit v join shop s on s.id = v.shop and s.zone < v.day group by 1;
+select v.shop, count(*) from visit v join review r on r.shop = v.shop group by 1;
+select s.id, count(*) from visit v join shop s on s.id = v.shop group by rollup (1);
+
 -- On the nullable side, only calls that skip a row of NULLs may start early.
 --! batch Group Key: v.shop
 select s.id, count(v.day), sum(v.spent * 2), avg(v.items) from shop s left join visit v on v.shop = s.id group by 1;

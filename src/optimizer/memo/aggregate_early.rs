@@ -1,7 +1,7 @@
 //! Alternatives for an aggregate over joins: aggregate before joining the tables that its calls do not read.
 //!
 //! The first step groups by the join columns, so each of its rows joins exactly as the rows that it stands for would
-//! have. The second step combines what the joins return.
+//! have. The second step combines what the joins return, unless each of those rows is a final group already.
 
 use std::rc::Rc;
 
@@ -10,10 +10,10 @@ use smallvec::smallvec;
 
 use super::enumerate::Set;
 use super::join_graph::JoinGraph;
-use super::{GroupId, Join, Memo};
+use super::{GroupId, Join, Logical, Memo};
 use crate::optimizer::estimate::{Estimate, clamp_rows};
 use crate::optimizer::halves::{Halves, exact_key, may_start_early, source};
-use crate::optimizer::ir::{Aggregate, ColId, ColSet, Definition, GroupKey, JoinKind, Op, Rel, Statement};
+use crate::optimizer::ir::{Aggregate, ColId, ColSet, Definition, Expr, GroupKey, JoinKind, Op, Rel, Statement};
 use crate::optimizer::{Context, Split};
 
 /// A key this wide costs more to fetch and compare than the join column that leads to it.
@@ -91,10 +91,12 @@ impl Memo<'_> {
         let keys: Vec<GroupKey> = kept.within(&self[early].columns).iter().map(key).collect::<Option<_>>()?;
         let before =
             Estimate { spreads: graph.spreads(self, graph.everything() & !late), ..self[early].estimate.clone() };
-        if keys.is_empty() || before.groups(keys.iter().map(|key| key.column)) > before.rows * MOST_LEFT {
+        let is_final = self.keeps_groups_apart(&keys, &joins, early, &halves.fixed);
+        if keys.is_empty() || (!is_final && before.groups(keys.iter().map(|key| key.column)) > before.rows * MOST_LEFT) {
             return None;
         }
-        let first = Op::Aggregate(Aggregate { keys, calls: halves.partial.clone(), ..Aggregate::default() });
+        let (calls, rest) = if is_final { (&halves.whole, &halves.rest[..1]) } else { (&halves.partial, &halves.rest[..]) };
+        let first = Op::Aggregate(Aggregate { keys, calls: calls.clone(), ..Aggregate::default() });
         let estimate = Estimate::of(&first, &[&before]);
         let mut group = self.add_operator(first, smallvec![early]);
         self.groups[group.0].estimate = estimate;
@@ -106,6 +108,30 @@ impl Memo<'_> {
             };
             group = self.add_join(join, Estimate { rows, ..self[top].estimate.clone() });
         }
-        Some(halves.rest.iter().fold(group, |below, op| self.add_operator(op.clone(), smallvec![below])))
+        Some(rest.iter().fold(group, |below, op| self.add_operator(op.clone(), smallvec![below])))
+    }
+
+    /// Whether no join repeats a group of the first step, and no two of them agree in the `fixed` columns.
+    fn keeps_groups_apart(&self, keys: &[GroupKey], joins: &[(Join, f64)], early: GroupId, fixed: &ColSet) -> bool {
+        let conditions = |join: &Join| join.on.iter().map(|term| term.expr.clone()).collect::<Vec<_>>();
+        let never_repeats = |(join, _): &(Join, f64)| match &self[join.right].expressions[0] {
+            _ if join.right == early => false,
+            _ if !join.kind.returns_right() => true,
+            Logical::Scan(scan) => {
+                Rel::leaf(Op::Scan(scan.table.clone(), scan.own.clone())).matches_at_most_once(&conditions(join), self.columns)
+            }
+            _ => false,
+        };
+        let inner = joins.iter().filter(|(join, _)| join.kind == JoinKind::Inner);
+        let ties: Vec<Expr> = inner.flat_map(|(join, _)| conditions(join)).collect();
+        let equals_fixed = |column: ColId, tie: &Expr| {
+            let (comparison, _, own, other) = tie.as_equality().and(tie.split(&ColSet::from_iter([column])))?;
+            let pair = [own.bare_column()?, other.bare_column().filter(|other| fixed.contains(*other))?];
+            pair.iter().all(|column| comparison.is_native_to(*column, self.columns)).then_some(())
+        };
+        let is_fixed = |key: &GroupKey| {
+            fixed.contains(key.column) || ties.iter().any(|tie| equals_fixed(key.column, tie).is_some())
+        };
+        keys.iter().all(is_fixed) && joins.iter().all(never_repeats)
     }
 }

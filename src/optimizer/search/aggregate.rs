@@ -140,7 +140,7 @@ impl Search<'_> {
         let arguments = if phase == Phase::Final { 0.0 } else { self.price(task.op.exprs(), engine) };
         let sorts =
             aggregate.calls.iter().filter(|(_, call)| call.aggregate().is_some_and(|facts| facts.sorts)).count() as f64;
-        let sorting = |count: f64| count * rates.sort(engine, input.rows, input.rows, input.width);
+        let sorting = |count: f64| count * rates.sort(engine, input.rows, input.rows, input.width, 0);
         let mut work = rates.handover(input, engine)
             + input.rows * (arguments + passes * calls * rates.transition(engine))
             + sorting(sorts - f64::from(grouping == Grouping::Presorted)) / 2.0;
@@ -159,7 +159,7 @@ impl Search<'_> {
                 groups
             };
             let table_bytes = local * (width + 24.0 + 16.0 * calls);
-            let wide_keys = aggregate.keys.iter().filter(|key| self.memo.columns[key.column].width > 8).count() as f64;
+            let wide_keys = self.wide(aggregate.keys.iter().map(|key| key.column)) as f64;
             work += input.rows * (passes * rates.probe(engine, keys, table_bytes) + rates.tuples(wide_keys * WIDE_KEY))
                 + local * rates.insertion(engine, width)
                 + rates.spill(input.rows * input.width, table_bytes, settings.hash_mem);

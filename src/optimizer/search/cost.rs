@@ -6,6 +6,8 @@ use crate::optimizer::physical::{Cost, Engine, Plan};
 
 /// Beyond this many bytes a hash table no longer fits the processor's cache.
 const CACHE_BYTES: f64 = 2e6;
+/// Sorted runs cost so much more than other spilled rows, since they are compared again.
+const MERGING: f64 = 3.0;
 const PAGE_BYTES: f64 = 8192.0;
 /// Starting one of our nodes, in tuples: enough that a few rows are left to PostgreSQL's nodes.
 const NODE_SETUP: f64 = 200.0;
@@ -105,13 +107,13 @@ impl Rates<'_> {
         (1.0 - (limit / table_bytes).min(1.0)) * 2.0 * bytes / PAGE_BYTES * self.0.seq_page_cost
     }
 
-    /// For all `rows`, of which the first `wanted` are read.
-    pub fn sort(self, engine: Engine, rows: f64, wanted: f64, width: f64) -> f64 {
+    /// For all `rows`, of which the first `wanted` are read. `wide_keys` do not fit a machine word.
+    pub fn sort(self, engine: Engine, rows: f64, wanted: f64, width: f64, wide_keys: usize) -> f64 {
         let bytes = |rows: f64| rows * (width + 24.0);
         let wanted = (2.0 * wanted).clamp(2.0, rows.max(2.0));
         let comparisons = rows + wanted * wanted.log2() * (1.0 + (rows / wanted).max(1.0).ln());
-        comparisons * self.by(engine, 0.8, 0.3)
-            + self.spill(bytes(rows), bytes(wanted), self.0.work_mem)
+        comparisons * self.by(engine, 0.8, 0.3) * (1.0 + 0.4 * wide_keys as f64)
+            + self.spill(bytes(rows), bytes(wanted), self.0.work_mem) * MERGING
             + wanted * self.insertion(engine, width)
     }
 

@@ -18,10 +18,11 @@ impl Search<'_> {
             return;
         }
         let whole = Request::whole(request.distribution);
+        let wide_keys = self.wide(request.order.iter().map(|key| key.column));
         let Some(input) = self.best(group, &whole) else { return };
         for &engine in self.engines(&whole, Facts::HARMLESS, group) {
             let work = self.rates.handover(&input, engine)
-                + self.rates.sort(engine, input.rows, input.rows * request.share, input.width);
+                + self.rates.sort(engine, input.rows, input.rows * request.share, input.width, wide_keys);
             let cost = input
                 .cost
                 .plus(work)
@@ -41,7 +42,7 @@ impl Search<'_> {
             let runs = self.memo[group].estimate.groups([request.order[0].column]).min(input.rows);
             let run = input.rows / runs;
             let work =
-                self.rates.handover(&input, Engine::Rows) + runs * self.rates.sort(Engine::Rows, run, run, input.width);
+                self.rates.handover(&input, Engine::Rows) + runs * self.rates.sort(Engine::Rows, run, run, input.width, wide_keys);
             let mut cost = input.cost.plus(work);
             cost.startup += (cost.total - cost.startup) / runs;
             let op = Physical::Sort { keys: request.order.clone(), presorted: 1, engine: Engine::Rows };

@@ -19,7 +19,7 @@ use std::rc::Rc;
 pub use alternatives::weigh;
 use cost::Rates;
 
-use super::ir::{Facts, SortKey, Statement};
+use super::ir::{ColId, Facts, SortKey, Statement};
 use super::memo::{Group, GroupId, Logical, Memo, split_aggregates};
 use super::physical::{Cost, Engine, Physical, Plan, Solution, SubqueryPlan};
 use super::{BatchMode, Context, Distortion};
@@ -221,6 +221,11 @@ impl<'a> Search<'a> {
         // Staying in batches costs nothing, and is far safer than rows if the estimate is too low.
         let starts_batches = !candidate.inputs.iter().any(|input| input.batched);
         if starts_batches { cost.plus_setup(self.rates.node_setup(candidate.engine)) } else { cost }
+    }
+
+    /// How many of the columns do not fit a machine word.
+    fn wide(&self, columns: impl Iterator<Item = ColId>) -> usize {
+        columns.filter(|column| self.memo.columns[*column].width > 8).count()
     }
 
     /// In one process.
