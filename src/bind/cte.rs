@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{self, CTEMaterialize, CommonTableExpr, RangeTblEntry};
 
 use super::{Binder, Bound, Unsupported};
-use crate::optimizer::ir::{ColId, Cte, Op, Rel, Tree};
+use crate::optimizer::ir::{Against, ColId, Cte, Op, Rel, Tree};
 use crate::postgres::node::Ptr;
 
 #[derive(Clone)]
@@ -61,7 +61,7 @@ impl Binder<'_> {
                     return Ok(tree);
                 }
                 if varies {
-                    return Ok(Tree { rel: tree.rel.under(Op::Barrier), ..tree });
+                    return Ok(Tree { rel: tree.rel.under(Op::Barrier(Against::Errors)), ..tree });
                 }
                 self.ctes.push(Cte { name: cte.name().as_bytes().into(), tree, fenced });
                 self.level().ctes[position] = CteState::Shared(self.ctes.len() - 1);

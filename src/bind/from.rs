@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, JoinType, Query, RTEKind, RangeTblEntry};
 
 use super::catalog::BoundSource;
 use super::{Binder, Bound, Unsupported};
-use crate::optimizer::ir::{Attno, ColId, ColSet, Column, Expr, JoinKind, Op, Rel, Source, Type};
+use crate::optimizer::ir::{Against, Attno, ColId, ColSet, Column, Expr, JoinKind, Op, Rel, Source, Type};
 use crate::postgres::expr;
 use crate::postgres::node::{Ptr, list_of};
 use crate::postgres::planning::require_view_access;
@@ -61,7 +61,7 @@ impl Binder<'_> {
                     self.database.planning.add_entry(entry, Some(permission));
                 }
                 let rel = self.subquery_entry(entry.query().expect("the entry holds a query"), index)?;
-                if entry.security_barrier { rel.under(Op::Barrier) } else { rel }
+                if entry.security_barrier { rel.under(Op::Barrier(Against::Leaks)) } else { rel }
             }
             RTEKind::RTE_CTE => self.cte_entry(entry, index)?,
             RTEKind::RTE_FUNCTION => self.function_entry(entry, index)?,
@@ -143,7 +143,7 @@ impl Binder<'_> {
             rel = self.with_whole_row(rel, entry, index)?;
         }
         for policy in entry.policies() {
-            rel = rel.filter(self.conditions(Some(policy))?).under(Op::Barrier);
+            rel = rel.filter(self.conditions(Some(policy))?).under(Op::Barrier(Against::Leaks));
         }
         Ok(rel)
     }

@@ -5,7 +5,7 @@ use pgrx::pg_sys::{self, SetOperation, SetOperationStmt};
 use super::select::group_key;
 use super::{Binder, Bound, Unsupported};
 use crate::optimizer::Builtin;
-use crate::optimizer::ir::{Aggregate, ColId, Expr, GroupKey, Op, Rel, Tree, Type, Union};
+use crate::optimizer::ir::{Against, Aggregate, ColId, Expr, GroupKey, Op, Rel, Tree, Type, Union};
 use crate::postgres::expr;
 use crate::postgres::node::Ptr;
 
@@ -25,7 +25,7 @@ impl Binder<'_> {
             SetOperation::SETOP_UNION => self.distinct(Rel { op: Op::UnionAll(union), inputs }, keys),
             SetOperation::SETOP_INTERSECT => self.compare_sides(operation, union, inputs, keys),
             // A condition above must not fail on a row that has been taken out.
-            _ => self.compare_sides(operation, union, inputs, keys).under(Op::Barrier),
+            _ => self.compare_sides(operation, union, inputs, keys).under(Op::Barrier(Against::Errors)),
         };
         Ok(Tree { rel, output: columns })
     }

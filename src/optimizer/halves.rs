@@ -71,7 +71,14 @@ impl Halves {
         let whole = aggregate.calls.iter().map(|(column, call)| (*column, spell_out(call.clone()))).collect();
         let fixed = rel.op.key_columns().into_iter().filter(|_| aggregate.sets.is_none()).collect();
         let second = Op::Aggregate(Aggregate { calls: combining, ..aggregate.clone() });
-        Some(Halves { partial, grouped, rest: [Op::Project(keys), second, Op::Project(results)], whole, fixed, ignores_null_rows })
+        Some(Halves {
+            partial,
+            grouped,
+            rest: [Op::Project(keys), second, Op::Project(results)],
+            whole,
+            fixed,
+            ignores_null_rows,
+        })
     }
 
     /// Whether a row adds nothing to any call when all of `columns` are NULL.

@@ -43,3 +43,9 @@ with recursive n (bits) as (select varbit '1' union select bits from n) table n;
 
 -- Fields of anonymous records, which EXPLAIN must be able to name.
 with r as materialized (select b from (select id, city from branch) b) select (b).city from r;
+
+-- A CTE with two readers has dropped its rows before a join condition divides by them.
+with known as (select m.id, m.id - 7 as offset_id from member m join branch b on b.id = m.branch_id)
+select count(*) from known a join known b on b.id = 60 / a.offset_id where b.id < 3;
+with known as (select m.id, m.id - 7 as offset_id from member m join branch b on b.id = m.branch_id)
+select count(*) from known a join branch b on b.id = 60 / a.offset_id where a.id < 9 union all select count(*) from known where id = 1;

@@ -2,9 +2,9 @@
 create table shop (id int primary key, name text, zone int);
 insert into shop select i, nullif('shop ' || i % 30, 'shop 7'), i % 4 from generate_series(1, 60) i;
 create table visit (shop int, day int, spent numeric(8, 2), items int);
-insert into visit select nullif(i % 45, 44), i % 7, nullif(i % 13, 0) * 1.25, nullif(i % 5, 0) from generate_series(1, 60000) i;
+insert into visit select nullif(i % 45, 44), i % 7, nullif(i % 13, 0) * 1.25, nullif(i % 5, 0) from generate_series(1, 30000) i;
 create table review (shop int, stars int);
-insert into review select i % 50, i % 6 from generate_series(1, 1500) i;
+insert into review select i % 50, i % 6 from generate_series(1, 300) i;
 vacuum analyze;
 
 --! batch Group Key: v.shop

@@ -76,7 +76,7 @@ select v, (select v::text from branch where id = 1) from (values (1.0), (1.00), 
 
 -- An unnested subquery also has a row for account 5000, whose balance is 0. No condition may divide by it.
 create table entry as select i as account, i - 5000 as amount from generate_series(1, 9000) i;
-create table account as select i as id from generate_series(1, 400) i;
+create table account as select i as id from generate_series(1, 100) i;
 analyze entry, account;
 --! no-plan SubPlan
 select count(*) from account a where 1 / (select sum(amount) from entry where account = a.id) < 1;
@@ -88,3 +88,15 @@ select count(*) from (select 1 / (select sum(amount) from entry where account = 
 select count(*) from (select (select sum(amount) from entry where account = a.id) from account a) s join branch b on b.id - 1 = 1 / s.sum;
 with s as (select (select sum(amount) from entry where account = a.id) from account a)
 select count(*) from (table s union all select 1) u where 1 / sum < 1;
+
+-- NOT IN on columns that may be NULL, with more rows than a hashed subquery could hold.
+set work_mem = '64kB';
+create table sought as select nullif(i * 61, 610) as account from generate_series(1, 200) i;
+analyze sought;
+--! no-plan SubPlan
+select count(*), count(account) from sought where account not in (select account from entry);
+--! no-plan SubPlan
+select count(*) from sought where account not in (select nullif(account, 77) from entry);
+select count(*), count(account) from sought where account not in (select account from entry where amount + 0.5 > 9999);
+select count(*) from sought where account not in (select account from entry order by account limit 5000);
+reset work_mem;

@@ -161,7 +161,7 @@ impl Estimate {
                 let spreads = union.columns.iter().enumerate().map(|(at, column)| (*column, merged(at)));
                 Estimate { doubt: inputs[0].doubt, ..Estimate::new(rows, spreads) }
             }
-            Op::Order(_) | Op::Barrier => inputs[0].clone(),
+            Op::Order(_) | Op::Barrier(_) => inputs[0].clone(),
             Op::Scan(..) | Op::ReadCte(..) | Op::Join(..) => {
                 unreachable!("these need more than their inputs' estimates")
             }

@@ -80,7 +80,7 @@ impl Display for Op {
             Op::FirstOfGroup(group) => write!(f, "FirstOfGroup [{}]", keys(group)),
             Op::UnionAll(union) => write!(f, "UnionAll [{}]", list(&union.columns)),
             Op::Recursion(id, union, _) => write!(f, "Recursion {id} [{}]", list(&union.columns)),
-            Op::Barrier => f.write_str("Barrier"),
+            Op::Barrier(_) => f.write_str("Barrier"),
         }
     }
 }

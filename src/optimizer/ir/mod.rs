@@ -15,7 +15,7 @@ pub use expr::{
     AggregateFacts, BatchSupport, Comparison, EmptyResult, Expr, Facts, Role, Strategy, SubqueryCall, SubqueryKind,
     Template, Volatility,
 };
-pub use rel::{Aggregate, Definition, GroupKey, JoinKind, Limit, Op, Rel, SortKey, Source, Union, Window};
+pub use rel::{Against, Aggregate, Definition, GroupKey, JoinKind, Limit, Op, Rel, SortKey, Source, Union, Window};
 pub use table::{Attno, Index, Partitioning, Table};
 
 /// A catalog object's number. The optimizer only compares these and hands them back.

@@ -27,7 +27,7 @@ impl Op {
     pub fn keeps_order(&self) -> bool {
         matches!(
             self,
-            Op::Filter(_) | Op::Project(_) | Op::ProjectSet(_) | Op::Limit(_) | Op::FirstOfGroup(_) | Op::Barrier
+            Op::Filter(_) | Op::Project(_) | Op::ProjectSet(_) | Op::Limit(_) | Op::FirstOfGroup(_) | Op::Barrier(_)
         )
     }
 
@@ -72,6 +72,12 @@ impl Rel {
         self.inputs.iter().fold(self.op.facts(), |facts, input| facts.and(input.facts()))
     }
 
+    /// Whether two runs in one statement give the same rows. Which rows come first may differ between them.
+    pub fn is_repeatable(&self) -> bool {
+        let may_differ = |op: &Op| matches!(op, Op::Limit(_) | Op::FirstOfGroup(_) | Op::Window(_) | Op::WorkTable(..));
+        !self.contains(&may_differ) && !self.facts().is_volatile()
+    }
+
     /// The order that the query has asked these rows to be in.
     pub fn ordering(&self) -> &[SortKey] {
         match &self.op {
@@ -103,7 +109,7 @@ impl Rel {
             Op::Filter(conditions) => {
                 input(0).is_unique_on(&pinned(conditions, &input(0).columns(), columns).union(key), columns)
             }
-            Op::Project(_) | Op::Order(_) | Op::Limit(_) | Op::Window(_) | Op::FirstOfGroup(_) | Op::Barrier => {
+            Op::Project(_) | Op::Order(_) | Op::Limit(_) | Op::Window(_) | Op::FirstOfGroup(_) | Op::Barrier(_) => {
                 input(0).is_unique_on(key, columns)
             }
             Op::Join(JoinKind::Semi | JoinKind::Anti, _) => input(0).is_unique_on(key, columns),

@@ -44,8 +44,16 @@ pub enum Op {
     UnionAll(Union),
     /// Its id, its columns, and the keys by which it drops repeated rows (none for UNION ALL).
     Recursion(usize, Union, Vec<GroupKey>),
-    /// Only leakproof conditions may move below it, so nothing sees or fails on a row that it hides.
-    Barrier,
+    /// Keeps some conditions away from the rows that its input drops.
+    Barrier(Against),
+}
+
+#[derive(Clone, Copy)]
+pub enum Against {
+    /// Only leakproof conditions pass.
+    Leaks,
+    /// Only conditions that cannot fail pass.
+    Errors,
 }
 
 /// A function, VALUES list or the like in FROM.
@@ -248,7 +256,7 @@ impl Op {
                 union(all);
                 keys(list);
             }
-            Op::OneRow | Op::Filter(_) | Op::Join(..) | Op::Barrier => {}
+            Op::OneRow | Op::Filter(_) | Op::Join(..) | Op::Barrier(_) => {}
         }
     }
 }

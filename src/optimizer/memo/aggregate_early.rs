@@ -92,10 +92,12 @@ impl Memo<'_> {
         let before =
             Estimate { spreads: graph.spreads(self, graph.everything() & !late), ..self[early].estimate.clone() };
         let is_final = self.keeps_groups_apart(&keys, &joins, early, &halves.fixed);
-        if keys.is_empty() || (!is_final && before.groups(keys.iter().map(|key| key.column)) > before.rows * MOST_LEFT) {
+        if keys.is_empty() || (!is_final && before.groups(keys.iter().map(|key| key.column)) > before.rows * MOST_LEFT)
+        {
             return None;
         }
-        let (calls, rest) = if is_final { (&halves.whole, &halves.rest[..1]) } else { (&halves.partial, &halves.rest[..]) };
+        let (calls, rest) =
+            if is_final { (&halves.whole, &halves.rest[..1]) } else { (&halves.partial, &halves.rest[..]) };
         let first = Op::Aggregate(Aggregate { keys, calls: calls.clone(), ..Aggregate::default() });
         let estimate = Estimate::of(&first, &[&before]);
         let mut group = self.add_operator(first, smallvec![early]);
@@ -117,9 +119,8 @@ impl Memo<'_> {
         let never_repeats = |(join, _): &(Join, f64)| match &self[join.right].expressions[0] {
             _ if join.right == early => false,
             _ if !join.kind.returns_right() => true,
-            Logical::Scan(scan) => {
-                Rel::leaf(Op::Scan(scan.table.clone(), scan.own.clone())).matches_at_most_once(&conditions(join), self.columns)
-            }
+            Logical::Scan(scan) => Rel::leaf(Op::Scan(scan.table.clone(), scan.own.clone()))
+                .matches_at_most_once(&conditions(join), self.columns),
             _ => false,
         };
         let inner = joins.iter().filter(|(join, _)| join.kind == JoinKind::Inner);

@@ -4,10 +4,10 @@
 
 use std::rc::Rc;
 
-use super::{appraise, rewrite_each, whole};
+use super::{is_cheaper, rewrite_each};
 use crate::optimizer::Context;
 use crate::optimizer::halves::{Halves, exact_key, may_start_early, source};
-use crate::optimizer::ir::{Aggregate, ColId, ColSet, Columns, Definition, JoinKind, Op, Rel, Statement, Tree, Union};
+use crate::optimizer::ir::{Aggregate, ColId, ColSet, Columns, Definition, JoinKind, Op, Rel, Statement, Union};
 
 /// Each branch is planned twice more to weigh it.
 const MOST_BRANCHES: usize = 12;
@@ -15,10 +15,9 @@ const MOST_BRANCHES: usize = 12;
 pub fn aggregate_branches(statement: &mut Statement, context: Context) {
     rewrite_each(statement, |statement, mut rel| {
         rel.walk_mut(&mut |rel| {
-            let Some(stepwise) = in_steps(rel, &mut statement.columns, context) else { return };
-            let before = whole(rel);
-            let after = Tree { rel: stepwise.clone(), output: before.output.clone() };
-            if appraise(after, statement, context).cost < appraise(before, statement, context).cost {
+            if let Some(stepwise) = in_steps(rel, &mut statement.columns, context)
+                && is_cheaper(&stepwise, rel, statement, context)
+            {
                 *rel = stepwise;
             }
         });

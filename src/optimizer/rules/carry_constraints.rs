@@ -30,7 +30,7 @@ fn collect<'a>(rel: &'a Rel, found: &mut Vec<(ColId, &'a Expr)>) {
                 found.extend(fixed);
             }
         }
-        Op::Join(JoinKind::Full, _) | Op::UnionAll(_) | Op::Recursion(..) | Op::Barrier => {}
+        Op::Join(JoinKind::Full, _) | Op::UnionAll(_) | Op::Recursion(..) | Op::Barrier(_) => {}
         _ => rel.inputs.iter().take(1).for_each(|input| collect(input, found)),
     }
 }

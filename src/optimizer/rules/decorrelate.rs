@@ -203,8 +203,7 @@ impl Decorrelator<'_> {
 
     /// The distinct outer values, from a second run of the outer query.
     fn domain(&mut self) -> Option<Bound> {
-        let may_differ = |op: &Op| matches!(op, Op::Limit(_) | Op::FirstOfGroup(_) | Op::Window(_) | Op::WorkTable(..));
-        if !self.outer.facts().may_run_ahead() || self.outer.contains(&may_differ) {
+        if !self.outer.facts().may_run_ahead() || !self.outer.is_repeatable() {
             return None;
         }
         let (copy, names) = self.outer.duplicate(self.columns);

@@ -4,6 +4,7 @@ mod aggregate_branches;
 mod carry_constraints;
 mod decorrelate;
 mod drop_repeats;
+mod exclude;
 mod fuse_scans;
 mod lift_projections;
 mod place_volatile;
@@ -131,6 +132,13 @@ fn appraise(tree: Tree, statement: &mut Statement, context: Context) -> Appraisa
         rows: solution.main.rows,
         width: solution.main.width,
     })
+}
+
+/// Whether `rewritten` gives the columns of `original` at a lower cost.
+fn is_cheaper(rewritten: &Rel, original: &Rel, statement: &mut Statement, context: Context) -> bool {
+    let before = whole(original);
+    let after = Tree { rel: rewritten.clone(), output: before.output.clone() };
+    appraise(after, statement, context).with_dependencies < appraise(before, statement, context).with_dependencies
 }
 
 /// The tree with all its columns wanted.

@@ -106,7 +106,7 @@ fn carry_dependent_keys(aggregate: &mut Aggregate, input: &Rel, columns: &Column
                 };
                 aggregate.carried.extend(aggregate.keys.extract_if(.., is_dependent).map(|key| key.column));
             }
-            Op::Filter(_) | Op::Project(_) | Op::Join(..) | Op::Barrier => pending.extend(&rel.inputs),
+            Op::Filter(_) | Op::Project(_) | Op::Join(..) | Op::Barrier(_) => pending.extend(&rel.inputs),
             _ => {}
         }
     }

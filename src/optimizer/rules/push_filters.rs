@@ -4,7 +4,9 @@
 
 use super::carry_constraints::{carry, constraints};
 use super::place_volatile::place_volatile;
-use crate::optimizer::ir::{ColId, ColSet, Columns, Definition, Expr, GroupKey, JoinKind, Op, Rel, Union, Volatility};
+use crate::optimizer::ir::{
+    Against, ColId, ColSet, Columns, Definition, Expr, GroupKey, JoinKind, Op, Rel, Union, Volatility,
+};
 use crate::optimizer::{Builtin, Catalog};
 
 pub struct Pusher<'a> {
@@ -66,7 +68,8 @@ impl Pusher<'_> {
             Op::Window(window) => keeps_whole_groups(&window.partition),
             Op::FirstOfGroup(keys) => keeps_whole_groups(keys),
             // Anything else could reveal a hidden row through an error or a side effect.
-            Op::Barrier => condition.facts().leakproof,
+            Op::Barrier(Against::Leaks) => condition.facts().leakproof,
+            Op::Barrier(Against::Errors) => !condition.facts().can_fail,
             // A limit would count other rows.
             _ => false,
         }

@@ -2,9 +2,10 @@
 //!
 //! A shared CTE need only make the rows that some reader's conditions let through. A fenced one is left as written.
 
+use super::shield::tested_by_failing_conditions;
 use super::{Appraisal, appraise, prune, simplify};
 use crate::optimizer::Context;
-use crate::optimizer::ir::{ColId, ColSet, Expr, Op, Rel, Statement, Tree};
+use crate::optimizer::ir::{Against, ColId, ColSet, Expr, Op, Rel, Statement, Tree};
 
 /// Reading a shared row, and finding that it is not wanted, in units of `cpu_tuple_cost`.
 const SPOOL_READ: f64 = 4.0;
@@ -92,16 +93,15 @@ fn readers(statement: &Statement, id: usize) -> Vec<Reader> {
 }
 
 fn inline(statement: &mut Statement, id: usize, body: &Tree) {
+    let exposed = tested_by_failing_conditions(statement);
     statement.rewrite(|columns, mut rel, _| {
         rel.walk_mut(&mut |rel| match &rel.op {
-            // PostgreSQL would finish the CTE first, so a query may count on it to drop the rows that fail.
-            Op::Filter(_)
-                if rel.op.facts().can_fail && matches!(rel.inputs[0].op, Op::ReadCte(cte, _) if cte == id) =>
-            {
-                rel.inputs[0] = std::mem::take(&mut rel.inputs[0]).under(Op::Barrier);
-            }
             Op::ReadCte(cte, read) if *cte == id => {
-                let (copy, names) = body.rel.duplicate(columns);
+                let (mut copy, names) = body.rel.duplicate(columns);
+                // PostgreSQL would finish the CTE first, so a query may count on it to drop the rows that fail.
+                if read.iter().any(|(own, _)| exposed.contains(*own)) {
+                    copy = copy.under(Op::Barrier(Against::Errors));
+                }
                 *rel = copy.project(read.iter().map(|(own, source)| (*own, Expr::Column(names[source]))).collect());
             }
             _ => {}

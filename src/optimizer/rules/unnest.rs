@@ -5,11 +5,12 @@
 //! still run the result as an index lookup for each outer row.
 
 use super::decorrelate::{Decorrelator, Freed, without_order};
+use super::exclude::exclude;
 use super::lift_projections::lift_projections;
 use super::shield::shield;
-use super::{appraise, drop_unused, rewrite_each, whole};
+use super::{drop_unused, is_cheaper, rewrite_each};
 use crate::optimizer::ir::{
-    Aggregate, ColId, ColSet, Definition, Expr, Facts, JoinKind, Op, Rel, Statement, SubqueryCall, SubqueryKind, Tree,
+    Aggregate, ColId, ColSet, Definition, Expr, Facts, JoinKind, Op, Rel, Statement, SubqueryCall, SubqueryKind,
 };
 use crate::optimizer::{Builtin, Context};
 
@@ -91,12 +92,13 @@ impl Unnester<'_> {
             input = input.filter(conditions.extract_if(.., |c| !c.has_subplan() && !c.is_volatile()).collect());
             for condition in std::mem::take(conditions) {
                 let original = |outer: Rel| outer.filter(vec![condition.clone()]);
-                match self
-                    .filtering_join(&input, &condition)
-                    .filter(|join| self.pays(&input, join, original, |rel| rel))
-                {
-                    Some(join) => (input, has_joined) = (join.to(input), true),
-                    None => conditions.push(condition),
+                let join = self.filtering_join(&input, &condition);
+                if let Some(join) = join.filter(|join| self.pays(&input, join, original, |rel| rel)) {
+                    (input, has_joined) = (join.to(input), true);
+                } else if let Some(rest) = self.not_in(&input, &condition) {
+                    (input, has_joined) = (rest, true);
+                } else {
+                    conditions.push(condition);
                 }
             }
         }
@@ -124,10 +126,23 @@ impl Unnester<'_> {
         if !std::mem::take(&mut self.is_speculative) {
             return true;
         }
-        let before = whole(&original(outer.clone()));
         let rel = joined(outer.clone().join(join.kind, join.freed.rel.clone(), join.freed.conditions.clone()));
-        let after = Tree { rel, output: before.output.clone() };
-        appraise(after, self.statement, self.context).cost < appraise(before, self.statement, self.context).cost
+        is_cheaper(&rel, &original(outer.clone()), self.statement, self.context)
+    }
+
+    /// `outer` under a NOT IN whose subquery is the same for all rows, if joins cost less than the subquery does.
+    fn not_in(&mut self, outer: &Rel, condition: &Expr) -> Option<Rel> {
+        let Expr::Not(negated) = condition else { return None };
+        let Expr::Subquery(call, args) = &**negated else { return None };
+        let own = outer.columns();
+        let instance = self.instantiate(call, args, &own).filter(|_| call.kind == SubqueryKind::Any)?;
+        if instance.rel.outer_columns().intersects(&own) || !instance.rel.facts().may_run_ahead() {
+            return None;
+        }
+        let rows = without_order(instance.rel);
+        let joined = exclude(outer, rows, instance.test?, &mut self.statement.columns, self.context.catalog)?;
+        is_cheaper(&joined, &outer.clone().filter(vec![condition.clone()]), self.statement, self.context)
+            .then_some(joined)
     }
 
     /// The semi or anti join that keeps the same rows as `condition`.
@@ -159,7 +174,7 @@ impl Unnester<'_> {
             let sought = if call.kind == SubqueryKind::All { Expr::Not(Box::new(test.clone())) } else { test.clone() };
             conditions = match wants_match || is_two_valued {
                 true => sought.into_conjuncts(),
-                // One unknown comparison also rules the row out. Run once, the subquery does that faster as a hash table.
+                // One unknown comparison also rules the row out. If the subquery is the same for all rows, there are faster ways.
                 false if is_correlated => vec![Expr::Or(vec![sought, Expr::IsNull(Box::new(test))])],
                 false => return None,
             };

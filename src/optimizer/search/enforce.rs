@@ -41,8 +41,8 @@ impl Search<'_> {
         {
             let runs = self.memo[group].estimate.groups([request.order[0].column]).min(input.rows);
             let run = input.rows / runs;
-            let work =
-                self.rates.handover(&input, Engine::Rows) + runs * self.rates.sort(Engine::Rows, run, run, input.width, wide_keys);
+            let work = self.rates.handover(&input, Engine::Rows)
+                + runs * self.rates.sort(Engine::Rows, run, run, input.width, wide_keys);
             let mut cost = input.cost.plus(work);
             cost.startup += (cost.total - cost.startup) / runs;
             let op = Physical::Sort { keys: request.order.clone(), presorted: 1, engine: Engine::Rows };

@@ -21,7 +21,7 @@ impl Search<'_> {
         match &**op {
             Op::Aggregate(aggregate) => self.implement_aggregate(contest, op, aggregate, inputs[0]),
             Op::UnionAll(union) => self.implement_union(contest, op, union, inputs),
-            Op::Barrier => contest.enter(self.best(inputs[0], request)),
+            Op::Barrier(_) => contest.enter(self.best(inputs[0], request)),
             Op::Order(keys) if gives(keys) => contest.enter(self.best(inputs[0], &request.ordered(keys.clone()))),
             Op::Filter(_) | Op::Project(_) | Op::ProjectSet(_) => {
                 if request.order.iter().all(|key| self.memo[inputs[0]].columns.contains(key.column)) {

@@ -2,7 +2,7 @@
 
 use super::world::{World, column, equal, less};
 use crate::optimizer::ir::verify::{Fault, verify};
-use crate::optimizer::ir::{ColId, Expr, JoinKind, Limit, Op, Rel, SubqueryKind, Tree};
+use crate::optimizer::ir::{Against, ColId, Expr, JoinKind, Limit, Op, Rel, SubqueryKind, Tree};
 
 #[track_caller]
 fn assert_becomes(world: &World, rel: Rel, output: &[ColId], expected: &[&str]) {
@@ -91,7 +91,7 @@ fn an_unread_outer_join_goes_only_if_it_is_on_a_key() {
 fn only_leakproof_conditions_pass_a_barrier() {
     let world = World::new();
     let (a, _, [a_ref, a_value, ..]) = two_tables(&world);
-    let rel = a.under(Op::Barrier).filter(vec![world.risky(a_value), less(a_ref, world.number(5))]);
+    let rel = a.under(Op::Barrier(Against::Leaks)).filter(vec![world.risky(a_value), less(a_ref, world.number(5))]);
     assert_becomes(
         &world,
         rel,
