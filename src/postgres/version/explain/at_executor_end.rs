@@ -133,7 +133,6 @@ unsafe extern "C-unwind" fn explain(
     }
 }
 
-#[expect(clippy::too_many_arguments, reason = "PostgreSQL's signature")]
 unsafe extern "C-unwind" fn process_utility(
     statement: *mut PlannedStmt,
     text: *const c_char,
