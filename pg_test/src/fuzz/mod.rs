@@ -22,6 +22,9 @@ use trial::Outcome;
 /// tester's patience.
 const SHRINKING_TIME: u32 = 100;
 
+/// One seed in so many has most of its partitions behind `postgres_fdw`.
+const SHARDED_EVERY: u64 = 7;
+
 pub struct Tester {
     /// A query that takes PostgreSQL longer is not compared.
     pub patience: Duration,
@@ -46,8 +49,12 @@ impl Tester {
     /// Runs the first queries of one seed, and stops at one that fails.
     pub fn run_seed(&mut self, seed: u64, queries: usize) {
         let random = Random::new(seed);
-        let schema = Schema::generate(&random);
-        let mut database = Database::create();
+        let (mut schema, mut database) = (Schema::generate(&random), Database::create());
+        if seed.is_multiple_of(SHARDED_EVERY) {
+            database.load("loopback");
+            schema.script +=
+                &script::optional(format!("-- Needs schemas/loopback.sql.\ncall loopback.shard({});\n", seed % 1000));
+        }
         load(&mut database, &script::render(&schema.script)).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         for number in 0..queries {
             let trial = trial::generate(&random, &schema);
