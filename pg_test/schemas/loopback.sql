@@ -22,7 +22,7 @@ begin
     continue when leaf.luck % 4 = 0;
     execute format('alter table %s detach partition %I', leaf.parent, leaf.relname);
     execute format('create foreign table %I partition of %s %s server loopback options (table_name %L, async_capable %L)',
-                   leaf.relname || '_shard', leaf.parent, leaf.bound, leaf.relname, leaf.luck % 3 <> 0);
+                   leaf.relname || '_shard', leaf.parent, leaf.bound, leaf.relname, (leaf.luck % 3 <> 0)::text);
     if seed % 2 = 0 then
       execute format('analyze %I', leaf.relname || '_shard');
     end if;

@@ -271,7 +271,7 @@ impl Catalog for Database {
     fn survey(&self, scan: &ScanRequest) -> Survey {
         if !scan.table.is_surveyable() {
             let cost = self.path_cost(scan, None, &Delegation::default()).expect("there is always a serial path");
-            return Survey { leaves: vec![], pages: cost.total / 2.0, rows: cost.rows };
+            return Survey { pages: cost.total / 2.0, rows: cost.rows, ..Survey::default() };
         }
         let prunes = scan.table.partitioning.is_some() && self.settings.enable_partition_pruning;
         self.table(scan.table).survey(&self.sketches(if prunes { scan.conditions } else { &[] }, scan, &attnos(scan)))

@@ -217,7 +217,11 @@ impl BoundTable {
             }
             None => (vec![0], with_relation(self.entry.relid, |relation| relation.size())),
         };
-        Survey { leaves, pages: size.pages, rows: size.rows }
+        let are_local = |partitions: &Rc<Partitions>| {
+            leaves.iter().map(|leaf| partitions.classes[*leaf]).all(|class| class.is_heap && !class.is_temporary)
+        };
+        let avoids_shards = self.has_shards() && self.partitions.as_ref().is_some_and(are_local);
+        Survey { leaves, avoids_shards, pages: size.pages, rows: size.rows }
     }
 
     /// The leaves whose statistics stand for the surveyed rows, or none if the table's own do.

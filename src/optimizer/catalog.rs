@@ -106,6 +106,8 @@ pub struct ScanRequest<'a> {
 pub struct Survey {
     /// Positions among the table's leaves. A plain table is its own only leaf.
     pub leaves: Vec<usize>,
+    /// The table has shards, but the leaves that remain are all permanent heaps on this server.
+    pub avoids_shards: bool,
     pub pages: f64,
     pub rows: f64,
 }

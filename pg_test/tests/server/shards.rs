@@ -155,6 +155,17 @@ fn shards_without_statistics_are_chosen_too() {
 }
 
 #[test]
+fn local_partitions_alone_are_read_as_if_there_were_no_shards() {
+    let mut cluster = Cluster::new();
+    cluster.main.run("insert into orders_here select o.* from orders_here o, generate_series(1, 100); analyze orders");
+    let query = "select name, sum(amount) from orders join tenant t on t.id = tenant where tenant between 100 and 200 group by 1";
+    cluster.main.assert_same(query);
+    let plan = cluster.main.plan(query);
+    assert!(plan.contains("Parallel Custom Scan (DynamicTableScan)"), "{plan}");
+    assert_eq!(cluster.contacted_by(query), "");
+}
+
+#[test]
 fn filters_columns_and_keys_go_to_the_server() {
     let mut cluster = Cluster::new();
     let query = format!("{NORTH} and amount > 5");
@@ -280,7 +291,9 @@ fn a_cursor_survives_the_rollback_of_its_first_fetch() {
 #[test]
 fn what_postgresql_can_do_better_is_left_to_it() {
     let mut cluster = Cluster::new();
-    assert!(!cluster.main.plan("select * from orders where tenant = 7 and id = 7").is_ours());
+    for query in ["select * from orders where id = 7", "select count(*) from orders where tenant = 7"] {
+        assert!(!cluster.main.plan(query).is_ours(), "{query}");
+    }
     cluster.main.run("set enable_partitionwise_join = on");
     let reason = cluster.main.fallback_reason("select count(*) from orders a join orders b using (tenant, id)");
     assert!(reason.unwrap().expect("a fallback").contains("enable_partitionwise_join"));

@@ -68,6 +68,10 @@ impl Surveyor {
         if let Some(floor) = known.floor(&varying, &own_set) {
             estimate.rows = estimate.rows.max(floor);
         }
+        let table = match known.survey.avoids_shards {
+            true => Rc::new(Table { scannable: true, sharded: false, parallel_safe: true, ..(*table).clone() }),
+            false => table,
+        };
         let mut scan = Scan { table, own, conditions, known: known.clone(), visited: 1.0 };
         if context.settings.enable_partition_pruning {
             let pruning = varying.iter().filter(|condition| condition.mentions(&keys));

@@ -3,7 +3,7 @@
 pub type Attno = i16;
 
 /// One mention of a table in the query. A partitioned table is one table.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Table {
     /// The catalog's name for this mention.
     pub handle: usize,
@@ -35,6 +35,7 @@ pub struct Index {
     pub plain: bool,
 }
 
+#[derive(Clone)]
 pub struct Partitioning {
     /// The columns that any level's key mentions.
     pub key_columns: Vec<Attno>,

@@ -158,9 +158,9 @@ impl<'a> Memo<'a> {
     }
 
     fn add_scan(&mut self, table: &Rc<Table>, own: &[ColId], conditions: Vec<Expr>) -> GroupId {
-        let (uses, facts) =
-            (ColSet::of(&conditions), Op::Scan(table.clone(), vec![]).facts().and(Facts::of(&conditions)));
         let (scan, estimate) = self.surveyor.scan(table.clone(), own.to_vec(), conditions, self.columns, self.context);
+        let facts = Op::Scan(scan.table.clone(), vec![]).facts().and(Facts::of(&scan.conditions));
+        let uses = ColSet::of(&scan.conditions);
         self.add(Logical::Scan(Rc::new(scan)), &[], own.iter().copied().collect(), uses, facts, estimate)
     }
 

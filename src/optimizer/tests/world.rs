@@ -269,6 +269,7 @@ impl Catalog for World {
             leaves: (0..contents.partitions).collect(),
             pages: (contents.rows / 100.0).ceil(),
             rows: contents.rows,
+            avoids_shards: false,
         }
     }
 

@@ -102,6 +102,11 @@ fn route_select(query: Ptr<Query>) -> Route {
     if tables.is_empty() || tables.iter().any(|table| table.is_foreign()) {
         return Route::Trivial;
     }
+    // Without a join or groups to send, the shards return the same rows to either planner.
+    let has_little_to_sum = || !summarizes || (query.groupClause.is_null() && !tables[0].has_open_partitions());
+    if is_single && has_little_to_sum() && tables[0].has_shards() {
+        return Route::Trivial;
+    }
     if tables.iter().any(|table| table.has_open_partitions() || (table.is_partitioned() && !table.is_indexed())) {
         return Route::Select;
     }

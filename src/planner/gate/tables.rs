@@ -29,9 +29,7 @@ pub fn is_single_lookup(query: Ptr<Query>) -> bool {
         return true;
     }
     let table = Mention { query, index: 1 };
-    // A shard's indexes are not known here.
-    let is_lookup = !table.has_open_partitions()
-        && (table.is_indexed() || (table.is_partitioned() && has_shards(table.entry().relid)));
+    let is_lookup = !table.has_open_partitions() && table.is_indexed();
     LAST_LOOKUP.set(shape.filter(|_| is_lookup));
     is_lookup
 }
@@ -70,6 +68,10 @@ impl Mention {
 
     pub fn is_partitioned(self) -> bool {
         self.entry().relkind as u8 == pg_sys::RELKIND_PARTITIONED_TABLE
+    }
+
+    pub fn has_shards(self) -> bool {
+        self.is_partitioned() && has_shards(self.entry().relid)
     }
 
     /// Whether it is partitioned, and WHERE does not fix its top key.
