@@ -23,6 +23,8 @@ begin
     execute format('alter table %s detach partition %I', leaf.parent, leaf.relname);
     execute format('create foreign table %I partition of %s %s server loopback options (table_name %L, async_capable %L)',
                    leaf.relname || '_shard', leaf.parent, leaf.bound, leaf.relname, (leaf.luck % 3 <> 0)::text);
+    -- The other connection must not wait for this one's locks.
+    commit;
     if seed % 2 = 0 then
       execute format('analyze %I', leaf.relname || '_shard');
     end if;

@@ -7,7 +7,6 @@ use hashbrown::HashMap;
 use super::ir::{Attno, ColId, Op, Statement, Table};
 
 pub struct Report {
-    /// Inputs come before the groups that read them.
     groups: Vec<GroupReport>,
     /// Other columns go by their numbers.
     names: HashMap<ColId, String>,

@@ -173,13 +173,15 @@ fn every_arrow_of_the_picture_ends_at_a_group() {
     let query = r#"with busy as materialized (select member_id, count(*) from loan group by 1)
                    select name, (select max(fee) from loan where days > age) from member "<&>" join busy on id = member_id
                    union all select title, price from book where title > '<b>' order by 2 limit 3"#;
-    let picture = memo(&mut library(), query, "graphviz");
-    assert!(picture.starts_with("digraph memo {") && picture.ends_with('}') && picture.contains("&lt;&amp;&gt;"));
-    let targets: Vec<_> = picture.lines().filter_map(|line| line.split_once(" -> ")?.1.split(':').next()).collect();
-    assert!(
-        targets.len() > 5 && targets.iter().all(|group| picture.contains(&format!("  {group} [label"))),
-        "{picture}"
-    );
+    let mut database = library();
+    for query in [query, JULY_LOANS] {
+        let picture = memo(&mut database, query, "graphviz");
+        assert!(picture.starts_with("digraph memo {") && picture.ends_with('}'), "{picture}");
+        let targets: Vec<_> = picture.lines().filter_map(|line| line.split_once(" -> ")?.1.split(':').next()).collect();
+        let is_drawn = |group: &&str| picture.contains(&format!("  {group} [label"));
+        assert!(targets.len() > 5 && targets.iter().all(is_drawn), "{picture}");
+    }
+    assert!(memo(&mut database, query, "graphviz").contains("&lt;&amp;&gt;"));
 }
 
 #[test]

@@ -23,7 +23,12 @@ pub fn weigh(statement: &mut Statement, context: Context) -> Option<Vec<GroupRep
     subqueries.chain(search.ctes.iter().flatten()).chain([&main]).for_each(|plan| collect(plan, &mut chosen));
 
     let asked = search.winners.clone().into_iter().enumerate();
-    let entries: Vec<_> = asked.map(|(group, winners)| search.entries(GroupId(group), winners)).collect();
+    let mut entries: Vec<_> = asked.map(|(group, winners)| search.entries(GroupId(group), winners)).collect();
+    // A loser may read a group that the search itself never got to.
+    entries.resize_with(search.winners.len(), Vec::new);
+    for (entries, winners) in entries.iter_mut().zip(&search.winners) {
+        entries.extend(winners.iter().filter_map(|(_, winner)| winner.clone()));
+    }
 
     // A group may pass on its input's plan, which then belongs to the input.
     let mut homes = HashMap::new();
@@ -49,12 +54,10 @@ fn collect(plan: &Rc<Plan>, nodes: &mut HashSet<*const Plan>) {
 }
 
 impl Search<'_> {
-    /// The winners, and all that competed with them.
+    /// All that competed for the requests that have a winner.
     fn entries(&mut self, group: GroupId, winners: Vec<(Request, Option<Rc<Plan>>)>) -> Vec<Rc<Plan>> {
         let mut plans = vec![];
-        for (request, winner) in winners {
-            let Some(winner) = winner else { continue };
-            plans.push(winner);
+        for (request, _) in winners.into_iter().filter(|(_, winner)| winner.is_some()) {
             // Without workers, the leader's plan is simply the local one.
             if request.distribution == Distribution::Leader && self.context.settings.workers == 0 {
                 continue;
