@@ -50,7 +50,8 @@ impl Tester {
     pub fn run_seed(&mut self, seed: u64, queries: usize) {
         let random = Random::new(seed);
         let (mut schema, mut database) = (Schema::generate(&random), Database::create());
-        if seed.is_multiple_of(SHARDED_EVERY) {
+        let is_sharded = seed.is_multiple_of(SHARDED_EVERY);
+        if is_sharded {
             database.load("loopback");
             schema.script +=
                 &script::optional(format!("-- Needs schemas/loopback.sql.\ncall loopback.shard({});\n", seed % 1000));
@@ -58,6 +59,10 @@ impl Tester {
         load(&mut database, &script::render(&schema.script)).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         for number in 0..queries {
             let trial = trial::generate(&random, &schema);
+            // PostgreSQL may have a shard sort by a set-returning function, and then returns too many rows.
+            if is_sharded && trial.contains("generate_series(1, ") {
+                continue;
+            }
             match trial::run(&mut database, &script::render(&trial), self.patience) {
                 Outcome::Unusable(error) => self.note(format!("not compared: SQLSTATE {}", error.sqlstate)),
                 Outcome::Agreed { fallback, has_rows, remark } => {
