@@ -1,13 +1,14 @@
 //! A compact superset of a join's build keys, against which a scan tests its rows.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
-use super::kernels::{positions, vectorized};
+use super::kernels::{Mask, positions, vectorized};
 use super::reserve;
 
 /// A bitmap this small is always preferred to a Bloom filter: it is exact, and stays in the processor's cache.
 const SMALL_BITMAP_WORDS: usize = 1 << 15;
 const MOST_LISTED_KEYS: usize = 1 << 16;
+const RESTING_BATCHES: u32 = 16;
 const BLOOM_KEYS_PER_WORD: usize = 3;
 /// Starts an exported builder that still holds its keys, where any other has its kind.
 const HELD: i64 = -1;
@@ -30,6 +31,8 @@ pub struct KeyFilter {
     /// The keys of a Bloom filter, if they are few. Some may be repeated.
     listed: Option<Vec<i64>>,
     bits_set: OnceCell<usize>,
+    /// How many more batches are not tested against the range first, since that last removed too little.
+    range_rests: Cell<u32>,
 }
 
 #[inline(always)]
@@ -50,7 +53,15 @@ impl KeyFilter {
         let mut words = Vec::new();
         reserve(&mut words, word_count);
         words.resize(word_count, 0);
-        Self { kind, least: i64::MAX, greatest: i64::MIN, words, listed: None, bits_set: OnceCell::new() }
+        Self {
+            kind,
+            least: i64::MAX,
+            greatest: i64::MIN,
+            words,
+            listed: None,
+            bits_set: OnceCell::new(),
+            range_rests: Cell::new(0),
+        }
     }
 
     pub fn kind(&self) -> FilterKind {
@@ -110,6 +121,13 @@ impl KeyFilter {
             let (word, bits) = place(key);
             (key.wrapping_sub(least) as u64 <= span) & (!words[word & mask] & bits == 0)
         };
+        if self.range_rests.replace(self.range_rests.get().saturating_sub(1)) == 0 {
+            let in_range = Mask::of(keys, |key| key.wrapping_sub(least) as u64 <= span);
+            if in_range.count() <= keys.len() / 2 {
+                return positions(in_range.positions().into_iter().map(|row| (row, passes(keys[row as usize]))));
+            }
+            self.range_rests.set(RESTING_BATCHES);
+        }
         vectorized(
             #[inline(always)]
             move || positions(keys.iter().enumerate().map(move |(position, &key)| (position as u32, passes(key)))),
@@ -197,8 +215,9 @@ impl KeyFilterBuilder {
 
     /// The size of an exact bitmap of the held keys and some more.
     fn bitmap_words(&self, more: &[i64]) -> usize {
-        let keys = || self.held.iter().chain(more);
-        keys().min().zip(keys().max()).map_or(0, |(least, greatest)| greatest.abs_diff(*least) / 64) as usize + 1
+        let widen = |(least, greatest): (i64, i64), &key: &i64| (least.min(key), greatest.max(key));
+        let (least, greatest) = self.held.iter().chain(more).fold((i64::MAX, i64::MIN), widen);
+        (greatest.max(least).abs_diff(least) / 64) as usize + 1
     }
 
     fn release(&mut self, kind: FilterKind, words: usize) -> KeyFilter {

@@ -1,5 +1,7 @@
 //! Hashes and compares the keys of joins and aggregates.
 
+use std::rc::Rc;
+
 use pgrx::pg_sys::{self, Oid};
 
 use super::edge::detoasted;
@@ -128,6 +130,10 @@ impl KeyKind {
     /// Clears `same[i]` where the two rows of pair `i` differ. Two NULLs are the same.
     fn compare(&self, pairs: Pairs, same: &mut [bool]) {
         let (left, right) = (pairs.left, pairs.right);
+        let shares_strings = left.dictionary().zip(right.dictionary()).is_some_and(|(a, b)| Rc::ptr_eq(a, b));
+        if (shares_strings || matches!(self, Self::Integer)) && pairs.are_identical() {
+            return;
+        }
         if matches!(self, Self::Bytes | Self::Padded)
             && right.len() >= pairs.right_rows.len()
             && right.dictionary().is_none()
@@ -234,6 +240,20 @@ struct Pairs<'a> {
 }
 
 impl Pairs<'_> {
+    /// Whether all have the same lane, or NULL, on both sides. Without a branch, their cache misses overlap.
+    fn are_identical(self) -> bool {
+        let (left, right) = (self.left.lanes(), self.right.lanes());
+        let rows = self.left_rows.iter().zip(self.right_rows).map(|(&left, &right)| (left as usize, right as usize));
+        let is_null = |nulls: Option<&[bool]>, row: usize| nulls.is_some_and(|nulls| nulls[row]);
+        match (self.left.nulls.as_deref(), self.right.nulls.as_deref()) {
+            (None, None) => rows.fold(0, |differences, (a, b)| differences | left[a] ^ right[b]) == 0,
+            (left_nulls, right_nulls) => rows.fold(true, |all, (a, b)| {
+                let null = is_null(left_nulls, a);
+                all & (null == is_null(right_nulls, b)) & (null | (left[a] == right[b]))
+            }),
+        }
+    }
+
     #[inline]
     fn compare_rows(self, same: &mut [bool], equal: impl Fn(usize, usize) -> bool) {
         let (left_nulls, right_nulls) = (self.left.nulls.as_deref(), self.right.nulls.as_deref());

@@ -37,3 +37,16 @@ insert into price (id, fee) values (0, null), (-1, 2.25);
 
 select id % 700, sum(cents), sum(whole), sum(tiny), sum(rounded), sum(plain), sum(fee) from price group by 1;
 select id from price where cents > 999.99 and whole < 1e12 and fee = 1.5;
+
+-- Leading integers, behind NULLs of their own width and of others, and in rows that are older than the column.
+create table lead_in as
+  select nullif(i % 7, 0) as a, nullif(i % 5, 0) as b, i % 3 as c, nullif(i, 4000)::int8 as d, (i % 4)::int2 as e, nullif(i % 9, 1)::int8 as f
+  from generate_series(1, 6000) i;
+alter table lead_in add g int default 5, add h int;
+insert into lead_in select null, null, null, null, null, null, nullif(i % 6, 0), i from generate_series(1, 2000) i;
+vacuum analyze lead_in;
+select a, count(*) from lead_in where c = 1 group by 1;
+select b, count(*) from lead_in where a is null group by 1;
+select count(*), sum(d) from lead_in where f > 4;
+select count(*), count(h) from lead_in where g = 5;
+select count(*), sum(f) from lead_in where a > 0 and b > 0 and d > 3000;

@@ -51,3 +51,10 @@ set work_mem = '64kB';
 with wide as materialized (select id, book_id, fee from loan)
 select b.id, s.* from branch b left join (select book_id % 5 as shelf, sum(fee) from wide group by 1) s on s.shelf < b.id;
 reset work_mem;
+
+-- Rows that hardly repeat are grouped only after they have changed hands.
+create table reading as select i - i / 50000 * (i % 2) as meter, i % 10 as value, nullif(i % 3, 0) as kind from generate_series(1, 120000) i;
+analyze reading;
+select count(*), sum(n * n), sum(total), sum(kinds), sum(bits) from (
+  select count(*) as n, sum(value) filter (where kind = 1) as total, count(distinct kind) as kinds, bit_or(value) as bits from reading group by meter
+) meters;

@@ -114,8 +114,10 @@ pub fn bytes_word(bytes: &[u8]) -> i64 {
 #[inline(always)]
 pub fn padded_word(bytes: &[u8]) -> i64 {
     const SPACES: u64 = u64::from_le_bytes([b' '; 8]);
-    if bytes.len() < 8 {
-        return bytes_word(unpadded(bytes));
+    match *bytes {
+        [only] if only != b' ' => return i64::from(only) | 1 << 8,
+        _ if bytes.len() < 8 => return bytes_word(unpadded(bytes)),
+        _ => {}
     }
     let (hash, later_bits) = hash_long(bytes, SPACES);
     let first = pod_read_unaligned::<u64>(&bytes[..8]);

@@ -31,7 +31,8 @@ impl Geometry {
 
     /// For so many codes within these bounds.
     pub fn new(count: usize, (low, high): Bounds, memory_limit: usize) -> Self {
-        match CodeTable::new(memory_limit).suits_array(count, (low, high)) {
+        // Each page of shared memory costs every process a fault, so an array may be less empty than a private one.
+        match CodeTable::new(memory_limit.min(4 << 20)).suits_array(count, (low, high)) {
             true => Self::Array { first: low.max(NULL_CODE + 1), cells: high.saturating_sub(low) as usize + 1 },
             false => Self::Hashed { slots: slots_for(count) },
         }

@@ -5,4 +5,4 @@ mod concurrent;
 mod table;
 
 pub use concurrent::Geometry;
-pub use table::{ABSENT, Bounds, CodeTable, Finder, NO_BOUNDS, bounds};
+pub use table::{ABSENT, Bounds, CodeTable, Finder, NO_BOUNDS, Room, bounds};

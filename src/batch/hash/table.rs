@@ -3,17 +3,21 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::code::{NULL_CODE, is_exact, mix};
+use crate::batch::host::check_interrupts;
 use crate::batch::kernels::vectorized;
 use crate::batch::resize;
 
 /// The id of a code that is not in the table.
 pub const ABSENT: u32 = u32::MAX;
 
-/// An array may have this many cells for each code and still be no larger than a hash table.
+/// An array may have this many cells for each code and still be no larger than a hash table. It may have twice as many
+/// while memory is plentiful, since keys that come in order then stay in the cache.
 const CELLS_PER_CODE: u64 = 8;
 /// A small array is worth having even when it is much emptier than that.
 const SPARE_CELLS_PER_CODE: u64 = 256;
 const MAX_SPARE_CELLS: u64 = 1 << 18;
+
+const SMALL_SLOTS: usize = 1 << 13;
 
 /// Tables larger than this miss the cache, so their slots are fetched ahead of use.
 const CACHED_BYTES: usize = 1 << 19;
@@ -80,10 +84,16 @@ enum Layout {
     Hashed(Vec<Slot>),
 }
 
+/// The memory of a table that is no longer needed, for one of about its size.
+#[derive(Default)]
+pub struct Room(Vec<Slot>);
+
 pub struct CodeTable {
     layout: Layout,
     len: usize,
-    spare_cells: u64,
+    memory_limit: usize,
+    /// How many codes may come in all, and memory for their slots.
+    expected: (usize, Room),
     finder: Finder,
 }
 
@@ -91,14 +101,29 @@ impl CodeTable {
     /// What one code costs at most, once the table has grown for it.
     pub const BYTES_PER_CODE: usize = 40;
 
-    /// `memory_limit` bounds what is spent on an array that is mostly empty.
+    /// `memory_limit` bounds what is spent on speed alone.
     pub fn new(memory_limit: usize) -> Self {
-        let spare_cells = MAX_SPARE_CELLS.min(memory_limit as u64 / 64);
-        Self { layout: Layout::empty(), len: 0, spare_cells, finder: Finder::default() }
+        Self { layout: Layout::empty(), len: 0, memory_limit, expected: Default::default(), finder: Finder::default() }
     }
 
-    pub fn clear(&mut self) {
-        (self.layout, self.len, self.finder) = (Layout::empty(), 0, Finder::default());
+    pub fn clear(&mut self) -> Room {
+        match std::mem::replace(self, Self::new(self.memory_limit)).layout {
+            Layout::Hashed(slots) => Room(slots),
+            Layout::Array { .. } => Room::default(),
+        }
+    }
+
+    /// Spares an empty table its growth, if about this many codes come.
+    pub fn expect(&mut self, codes: usize, room: Room) {
+        let codes = codes.min(self.memory_limit / 4 / Self::BYTES_PER_CODE);
+        self.expected = (codes, if room.0.len() == slots_for(codes) { room } else { Room::default() });
+    }
+
+    /// Growing costs more than filling, so a table that is far from its limit grows fourfold.
+    fn slots_to_hold(&self, count: usize) -> usize {
+        let slots = slots_for(count.max(self.expected.0));
+        let leaps = self.len > SMALL_SLOTS && 2 * slots * size_of::<Slot>() <= self.memory_limit / 4;
+        if leaps { 2 * slots } else { slots }
     }
 
     /// Sets `ids` to the id of each code.
@@ -118,7 +143,11 @@ impl CodeTable {
         let mut added = 0;
         match &mut self.layout {
             Layout::Array { first, cells, null_id } => {
+                let is_large = size_of_val(&**cells) > CACHED_BYTES;
                 for (row, &code) in codes.iter().enumerate() {
+                    if is_large && let Some(later) = codes.get(row + 2 * PREFETCH_DISTANCE) {
+                        crate::batch::prefetch(cells.as_ptr().wrapping_add(later.wrapping_sub(*first) as usize));
+                    }
                     let id = cells.get_mut(code.wrapping_sub(*first) as usize).unwrap_or(&mut *null_id);
                     added += usize::from(*id == ABSENT);
                     visit(row, id);
@@ -165,8 +194,10 @@ impl CodeTable {
             }
         };
         if !self.suits_array(count, (low, high)) {
-            let slots = slots_for(count);
-            self.move_to(Layout::Hashed(filled(slots, Slot { code: NULL_CODE, id: ABSENT })));
+            let (length, Room(mut slots)) = (self.slots_to_hold(count), std::mem::take(&mut self.expected.1));
+            slots.clear();
+            resize(&mut slots, length, Slot { code: NULL_CODE, id: ABSENT });
+            self.move_to(Layout::Hashed(slots));
             return;
         }
         match &mut self.layout {
@@ -184,7 +215,9 @@ impl CodeTable {
     }
 
     pub(super) fn suits_array(&self, count: usize, (low, high): Bounds) -> bool {
-        let affordable = count as u64 * CELLS_PER_CODE + self.spare_cells.min(count as u64 * SPARE_CELLS_PER_CODE);
+        let (count, limit) = (count as u64, self.memory_limit as u64);
+        let while_small = (count * SPARE_CELLS_PER_CODE).min(MAX_SPARE_CELLS).min(limit / 64);
+        let affordable = count * CELLS_PER_CODE + while_small.max((count * CELLS_PER_CODE).min(limit / 16));
         high.saturating_sub(low) < affordable && is_exact(high)
     }
 
@@ -197,10 +230,9 @@ impl CodeTable {
 
     /// What it may take besides, while it makes room for `more` codes.
     pub fn growth(&self, more: usize) -> usize {
-        let needed = slots_for(self.len + more);
         match &self.layout {
-            Layout::Hashed(slots) if slots.len() >= needed => 0,
-            _ => needed * size_of::<Slot>(),
+            Layout::Hashed(slots) if slots.len() >= slots_for(self.len + more) => 0,
+            _ => self.slots_to_hold(self.len + more) * size_of::<Slot>(),
         }
     }
 
@@ -229,7 +261,18 @@ impl CodeTable {
                 put(NULL_CODE, null_id);
                 (first..).zip(cells).for_each(|(code, id)| put(code, id));
             }
-            Layout::Hashed(slots) => slots.into_iter().for_each(|slot| put(slot.code, slot.id)),
+            Layout::Hashed(mut slots) => {
+                for slots in slots.chunks_mut(1 << 12) {
+                    check_interrupts();
+                    // Whether a slot is in use cannot be predicted, so those that are move together without a branch.
+                    let mut used = 0;
+                    for position in 0..slots.len() {
+                        slots[used] = slots[position];
+                        used += usize::from(slots[used].id != ABSENT);
+                    }
+                    slots[..used].iter().for_each(|slot| put(slot.code, slot.id));
+                }
+            }
         }
     }
 }
@@ -242,7 +285,6 @@ impl Layout {
 
 /// A small table is kept emptier, so that most searches end at the first slot.
 pub(super) fn slots_for(count: usize) -> usize {
-    const SMALL_SLOTS: usize = 1 << 13;
     (count * 5).div_ceil(3).max(SMALL_SLOTS.min(count * 4)).next_power_of_two()
 }
 

@@ -9,6 +9,7 @@ use std::cmp::Ordering;
 use std::rc::Rc;
 
 use self::packed::Packed;
+pub use self::packed::sort_by_bits;
 use super::datum::{any_toasted, payload, uuids};
 use super::decimal::{pack, unpack};
 use super::host::check_interrupts;

@@ -28,11 +28,7 @@ impl Packed {
             (count, bits) = (count + 1, bits + more);
         }
         words.iter_mut().zip(0..).for_each(|(word, row)| *word = *word << row_bits | row);
-        if rows < LEAST_RADIX_ROWS || words.is_sorted() {
-            words.sort_unstable();
-        } else {
-            sort_by_bits(&mut words, row_bits, bits);
-        }
+        sort_by_bits(&mut words, row_bits, bits);
         Self { keys: count, words, row_bits }
     }
 
@@ -61,8 +57,11 @@ fn append(words: &mut [u64], key: &Sortable, room: u32) -> Option<u32> {
     Some(bits)
 }
 
-/// A radix sort by `bits` bits from `first` on.
-fn sort_by_bits(words: &mut Vec<u64>, first: u32, bits: u32) {
+/// Sorts by `bits` bits from `first` on. No higher bit is set.
+pub fn sort_by_bits(words: &mut Vec<u64>, first: u32, bits: u32) {
+    if words.len() < LEAST_RADIX_ROWS || words.is_sorted() {
+        return words.sort_unstable();
+    }
     let passes = bits.div_ceil(MOST_DIGIT_BITS);
     let (digit_bits, mut other) = (bits.div_ceil(passes.max(1)), Vec::new());
     reserve(&mut other, words.len());

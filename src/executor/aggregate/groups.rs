@@ -1,7 +1,7 @@
 //! Numbers the distinct keys of a stream of rows.
 
 use crate::batch::hash::code::{is_exact, successor};
-use crate::batch::hash::{ABSENT, CodeTable};
+use crate::batch::hash::{ABSENT, CodeTable, Room};
 use crate::batch::{BATCH_ROWS, Batch, Column, Layout, Store, Vector, resize};
 use crate::executor::keys::{Codes, Encoder, KeyKind, Side};
 
@@ -122,9 +122,14 @@ impl Groups {
         self.table.growth(self.len().min(BATCH_ROWS))
     }
 
-    pub fn clear(&mut self) {
-        self.table.clear();
+    /// Of a table without groups: up to this many are about to come.
+    pub fn expect(&mut self, groups: usize, room: Room) {
+        self.table.expect(groups, room);
+    }
+
+    pub fn clear(&mut self) -> Room {
         self.store.clear();
         self.codes = Vec::new();
+        self.table.clear()
     }
 }

@@ -109,6 +109,9 @@ impl Aggregate {
                 groups[parent].children.push((child, kept));
             }
         }
+        // SAFETY: a node has a plan.
+        let input_rows = unsafe { (*input.state().plan).plan_rows };
+        groups[0].sparse_rows = (spec.groups > input_rows / 2.0).then_some(input_rows as usize);
         let arguments = program.distinct.iter().map(|argument| (argument.kind, argument.layout));
         let distinct =
             arguments.flat_map(|first| sets.iter().map(move |set| table(set, Some(first), Vec::new()))).collect();

@@ -3,23 +3,31 @@
 //! A table that is full does one of two things. If partial states may be merged, it writes them out by partition and
 //! starts afresh. If not, it *closes*: its groups go on, and the rows of all others are written out. Each partition is
 //! later loaded into the same table, which may then only close, so that every pass finishes some groups.
+//!
+//! In a parallel query every group is written out in the end. So a table whose rows hardly repeat closes early.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::groups::Groups;
 use super::program::{Accumulators, Feed, Program};
-use crate::batch::hash::ABSENT;
+use crate::batch::hash::{ABSENT, Room};
 use crate::batch::{Arena, BATCH_ROWS, Batch, Layout, Vector};
 use crate::executor::keys::{Codes, KeyKind};
 use crate::executor::node::Portions;
 use crate::executor::spill::{Exchange, PARTITIONS, Piece, Reader, Scatter, Workspace, Writer, scatter};
+
+/// A table has this many groups when it judges whether its rows repeat.
+const SAMPLE_GROUPS: usize = 1 << 14;
 
 pub struct Table {
     pub groups: Groups,
     pub accumulators: Accumulators,
     /// The coarser tables that are computed from this one's states, each with the group columns that it keeps.
     pub children: Vec<(usize, Vec<usize>)>,
+    /// How many rows this process should get, if the planner expects few of them to share a group.
+    pub sparse_rows: Option<usize>,
+    rows: usize,
     layouts: Vec<Layout>,
     charged: usize,
     has_flushed: bool,
@@ -30,16 +38,26 @@ pub struct Table {
 impl Table {
     pub fn new(kinds: Vec<KeyKind>, layouts: Vec<Layout>, accumulators: Accumulators, workspace: &Workspace) -> Self {
         let groups = Groups::new(kinds, &layouts, workspace.limit);
-        Self { groups, accumulators, children: Vec::new(), layouts, charged: 0, has_flushed: false, overflow: None }
+        let (children, sparse_rows, rows, charged, has_flushed, overflow) = Default::default();
+        Self { groups, accumulators, children, sparse_rows, rows, layouts, charged, has_flushed, overflow }
     }
 
-    fn clear(&mut self, workspace: &Workspace) {
-        if self.groups.len() > 0 {
-            self.groups.clear();
-            self.accumulators.iter_mut().for_each(|accumulator| accumulator.clear());
-        }
+    fn clear(&mut self, workspace: &Workspace) -> Room {
         workspace.charge(&mut self.charged, 0);
-        self.overflow = None;
+        (self.overflow, self.rows) = (None, 0);
+        if self.groups.len() == 0 {
+            return Room::default();
+        }
+        self.accumulators.iter_mut().for_each(|accumulator| accumulator.clear());
+        self.groups.clear()
+    }
+
+    /// Whether the rows so far bear the planner out. If `n` rows fall at random into `g` groups, about `n² / 2g` repeat.
+    fn is_sparse(&self) -> bool {
+        let repeats = self.rows.saturating_sub(self.groups.len());
+        let is_judged = (SAMPLE_GROUPS..2 * SAMPLE_GROUPS).contains(&self.groups.len()) && self.children.is_empty();
+        is_judged
+            && self.sparse_rows.is_some_and(|all| (self.rows / 2).saturating_mul(self.rows) / all.max(1) > repeats)
     }
 }
 
@@ -75,6 +93,8 @@ pub struct Tables {
     /// The next table and group to return.
     cursor: (usize, usize),
     arena: Arena,
+    /// Left by one partition for the next.
+    room: Room,
 }
 
 impl Tables {
@@ -93,6 +113,7 @@ impl Tables {
             shared,
             cursor,
             arena,
+            room: Room::default(),
         }
     }
 
@@ -101,7 +122,7 @@ impl Tables {
             table.clear(&self.workspace);
             table.has_flushed = false;
         }
-        (self.partitions, self.shared, self.cursor, self.level, self.is_kept) = Default::default();
+        (self.partitions, self.shared, self.cursor, self.level, self.is_kept, self.room) = Default::default();
         self.cascading = true;
     }
 
@@ -148,6 +169,7 @@ impl Tables {
         let own = batch.columns[batch.columns.len() - table.layouts.len()..].to_vec();
         let mut own = Batch { rows: batch.rows, columns: own };
         let codes = codes.unwrap_or_else(|| table.groups.encode(&mut own));
+        table.rows += batch.rows;
         let mut groups = table.groups.assign(&own, &codes, table.overflow.is_none());
         if table.overflow.is_some() && groups.contains(&ABSENT) {
             let (strangers, members): (Vec<u32>, Vec<u32>) =
@@ -196,6 +218,8 @@ impl Tables {
             } else {
                 table.overflow.get_or_insert_default();
             }
+        } else if writer.is_shared() && table.is_sparse() {
+            table.overflow.get_or_insert_default();
         }
     }
 
@@ -240,8 +264,13 @@ impl Tables {
             batch.columns.push(column);
             scatter(writer, stream, 0, &batch, &layouts, &codes);
         });
+        self.write_overflow(index, writer);
         self.tables[index].clear(&self.workspace);
         self.tables[index].has_flushed = true;
+    }
+
+    fn write_overflow(&mut self, index: usize, writer: &mut Writer) {
+        self.tables[index].overflow.take().into_iter().flatten().for_each(|(_, mut rows)| rows.flush(writer));
     }
 
     /// Follows the last batch of [`Feed::Rows`].
@@ -269,7 +298,7 @@ impl Tables {
             if self.level == 0 && (self.tables[index].has_flushed || writer.is_shared()) {
                 self.flush(index, writer);
             }
-            self.tables[index].overflow.take().into_iter().flatten().for_each(|(_, mut rows)| rows.flush(writer));
+            self.write_overflow(index, writer);
         }
     }
 
@@ -320,7 +349,10 @@ impl Tables {
                 return Some((index, (first as u32..self.cursor.1 as u32).collect()));
             }
             if !self.is_kept {
-                table.clear(&self.workspace);
+                let room = table.clear(&self.workspace);
+                if self.level > 0 {
+                    self.room = room;
+                }
             }
             self.cursor = (if self.level == 0 { index + 1 } else { self.tables.len() }, 0);
         }
@@ -336,6 +368,8 @@ impl Tables {
 
     fn load(&mut self, partition: Partition, program: &mut Program) {
         (self.level, self.cursor) = (partition.level, (partition.table, 0));
+        let rows = partition.pieces.iter().map(Piece::rows).sum();
+        self.tables[partition.table].groups.expect(rows, std::mem::take(&mut self.room));
         let (mut reader, mut writer) = (Reader::default(), Writer::new(&self.workspace));
         for piece in partition.pieces.into_iter().flat_map(Piece::unbundle) {
             let stream = piece.label().stream;

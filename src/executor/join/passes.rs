@@ -116,7 +116,10 @@ impl Passes {
             for side in [&mut partition.build, &mut partition.probe] {
                 *side = side.drain(..).flat_map(Piece::unbundle).collect();
             }
-            let memory = partition.build.iter().map(Piece::bytes).sum::<usize>() + overhead(rows_of(&partition.build));
+            // A lane is written in fewer bytes than it takes in memory.
+            let rows = rows_of(&partition.build);
+            let lanes = rows * matcher.build.layouts.len() * size_of::<u32>();
+            let memory = partition.build.iter().map(Piece::bytes).sum::<usize>() + lanes + overhead(rows);
             // A second block costs less than writing both inputs again.
             let Some(level) = partition.level.filter(|_| memory > 2 * self.workspace.limit) else {
                 self.current = partition;

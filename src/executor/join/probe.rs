@@ -85,6 +85,7 @@ impl Probe {
     pub fn new(batch: Batch, codes: &Codes, table: &mut BuildTable, matched: Vec<bool>) -> Self {
         let mut cursors = Vec::new();
         table.find(&codes.codes, &mut cursors);
+        table.links().prefetch(&cursors);
         Self { grid: None, batch, all_exact: codes.all_exact, matched, cursors, finished: 0, reported: 0 }
     }
 

@@ -2,7 +2,7 @@
 
 use super::shared::SharedTable;
 use crate::batch::hash::{ABSENT, Bounds, CodeTable, NO_BOUNDS, bounds};
-use crate::batch::{Batch, Dictionary, Layout, Store, Vector, reserve, resize};
+use crate::batch::{Batch, Dictionary, Layout, Store, Vector, prefetch, reserve, resize};
 
 /// What a row costs besides its columns: its code, its link and its mark.
 const BYTES_PER_ROW: usize = 8 + 4 + 1;
@@ -20,6 +20,14 @@ impl Links<'_> {
     /// Whether no two rows have the same code.
     pub fn is_empty(self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Asks for the links of some rows at once, if there are too many for the cache.
+    pub fn prefetch(self, rows: &[u32]) {
+        const CACHED_ROWS: usize = 1 << 16;
+        if self.0.len() > CACHED_ROWS {
+            rows.iter().filter_map(|&row| self.0.get(row as usize)).for_each(|link| prefetch(link));
+        }
     }
 
     #[inline]

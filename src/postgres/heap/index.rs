@@ -4,6 +4,8 @@ use pgrx::pg_sys::{self, Datum, EState, IndexScanDesc, Oid, Relation, ScanDirect
 
 use super::table::Table;
 use crate::batch::reserve;
+use crate::batch::sort::sort_by_bits;
+use crate::postgres::fmgr::guarded;
 use crate::postgres::list;
 use crate::postgres::node::Ptr;
 use crate::postgres::version;
@@ -60,7 +62,13 @@ pub enum Keys {
 }
 
 /// Where the chains of versions of some rows start, in the order of the table. No version leaves its chain's page.
-pub struct Locations(Vec<(u32, u16)>);
+pub struct Locations(Vec<u64>);
+
+/// A location has its block above its line number.
+#[inline]
+fn block_of(location: u64) -> u32 {
+    (location >> u16::BITS) as u32
+}
 
 impl Locations {
     /// Covers every row that the query's snapshot sees and whose `column` holds one of the keys. `keys` is called
@@ -97,9 +105,9 @@ impl Locations {
     /// The scan takes one key, and `equality` compares the index's first column with a value of the same type.
     unsafe fn look_up(scan: IndexScanDesc, equality: Oid, keys: &[i64], budget: Budget) -> Option<Self> {
         // SAFETY: a setting, in kilobytes.
-        let most_rows = unsafe { pg_sys::work_mem } as usize * 1024 / (2 * size_of::<(u32, u16)>());
+        let most_rows = unsafe { pg_sys::work_mem } as usize * 1024 / (2 * size_of::<u64>());
         let most_rows = most_rows.min((budget.blocks * MOST_COST / ROW_COST / budget.repeats) as usize);
-        let (mut found, mut visits) = (Vec::<(u32, u16)>::new(), 0);
+        let (mut found, mut visits) = (Vec::<u64>::new(), 0);
         let mut condition = ScanKeyData::default();
         // SAFETY: passed on to the caller. The guarded closure owns nothing that an error would leak.
         unsafe {
@@ -109,46 +117,47 @@ impl Locations {
                 pg_sys::check_for_interrupts!();
                 condition.sk_argument = Datum::from(key);
                 pg_sys::index_rescan(scan, &mut condition, 1, std::ptr::null_mut(), 0);
-                let next = || {
-                    pg_sys::ffi::pg_guard_ffi_boundary(|| index_getnext_tid(scan, ScanDirection::ForwardScanDirection))
-                };
-                while let Some(item) = next().as_ref() {
-                    let block = u32::from(item.ip_blkid.bi_hi) << 16 | u32::from(item.ip_blkid.bi_lo);
-                    visits += usize::from(found.last().is_none_or(|last| last.0 != block));
-                    if found.len() == most_rows {
-                        return None;
+                guarded(|| {
+                    while found.len() <= most_rows
+                        && let Some(item) = index_getnext_tid(scan, ScanDirection::ForwardScanDirection).as_ref()
+                    {
+                        let block = u32::from(item.ip_blkid.bi_hi) << 16 | u32::from(item.ip_blkid.bi_lo);
+                        visits += usize::from(found.last().is_none_or(|&last| block_of(last) != block));
+                        reserve(&mut found, 1);
+                        found.push(u64::from(block) << u16::BITS | u64::from(item.ip_posid));
                     }
-                    reserve(&mut found, 1);
-                    found.push((block, item.ip_posid));
-                }
+                });
                 // The first few keys count for less, since one of them may be far commoner than the rest.
                 let scale = (keys.len() as f64 / (done + 4) as f64).max(1.0);
-                if !budget.allows(keys.len() as f64, found.len() as f64 * scale, visits as f64 * scale) {
+                if found.len() > most_rows
+                    || !budget.allows(keys.len() as f64, found.len() as f64 * scale, visits as f64 * scale)
+                {
                     return None;
                 }
             }
         }
-        found.sort_unstable_by_key(|&(block, _)| block);
+        let block_bits = u32::BITS - block_of(found.iter().fold(0, |bits, location| bits | location)).leading_zeros();
+        sort_by_bits(&mut found, u16::BITS, block_bits);
         Some(Self(found))
     }
 
     /// Moves a position forward to the first location in or after a block, and gives that location's block.
     #[inline]
     pub(super) fn seek(&self, position: &mut usize, block: u32) -> Option<u32> {
-        *position += self.0[*position..].iter().take_while(|location| location.0 < block).count();
-        self.0.get(*position).map(|location| location.0)
+        *position += self.0[*position..].iter().take_while(|&&location| block_of(location) < block).count();
+        self.0.get(*position).copied().map(block_of)
     }
 
     /// The distinct blocks from a position on, each with the line number of one of its locations.
     #[inline]
     pub(super) fn blocks(&self, position: usize) -> impl Iterator<Item = (u32, u16)> {
-        self.0[position..].chunk_by(|a, b| a.0 == b.0).map(|locations| locations[0])
+        self.0[position..].chunk_by(|&a, &b| block_of(a) == block_of(b)).map(|run| (block_of(run[0]), run[0] as u16))
     }
 
     /// The line numbers, from 1, of the locations from a position on that lie in a block.
     #[inline]
     pub(super) fn lines(&self, position: usize, block: u32) -> impl Iterator<Item = u16> {
-        self.0[position..].iter().take_while(move |location| location.0 == block).map(|location| location.1)
+        self.0[position..].iter().take_while(move |&&at| block_of(at) == block).map(|&at| at as u16)
     }
 }
 
