@@ -2,4 +2,5 @@
 
 mod rules;
 mod search;
+mod shards;
 mod world;
