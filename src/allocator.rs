@@ -21,8 +21,9 @@ const CLASSES: usize = LARGEST.ilog2() as usize + 1;
 const ALIGNMENT: usize = 16;
 /// Of each size, no more than this is kept.
 const KEPT_BYTES: usize = 512 << 10;
-/// It is never touched, so it takes address space only.
-const SPARE_LAYOUT: Layout = Layout::new::<[u8; 4 << 20]>();
+/// The largest that can be had is taken, and never touched. The last still holds a block of a memory context.
+const SPARE_LAYOUTS: [Layout; 3] =
+    [Layout::new::<[u8; 4 << 20]>(), Layout::new::<[u8; 2 << 20]>(), Layout::new::<[u8; 5 << 18]>()];
 
 /// A list of free blocks, each of which starts with the address of the next.
 struct FreeList {
@@ -33,7 +34,7 @@ struct FreeList {
 thread_local! {
     static FREE: [FreeList; CLASSES] =
         const { [const { FreeList { first: Cell::new(null_mut()), bytes: Cell::new(0) } }; CLASSES] };
-    static SPARE: Cell<*mut u8> = const { Cell::new(null_mut()) };
+    static SPARE: Cell<Option<(*mut u8, Layout)>> = const { Cell::new(None) };
     static MAY_FAIL: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -52,20 +53,34 @@ pub fn fallibly<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Takes the spare block if it is not held already. False means that memory is short.
+#[inline]
+pub fn hold_spare() -> bool {
+    if SPARE.get().is_none() {
+        // SAFETY: no layout is empty.
+        let take = |layout| (unsafe { System.alloc(layout) }, layout);
+        SPARE.set(SPARE_LAYOUTS.into_iter().map(take).find(|(block, _)| !block.is_null()));
+    }
+    SPARE.get().is_some()
+}
+
+/// Leaves its memory to whoever asks next, PostgreSQL included.
+pub fn release_spare() {
+    if let Some((block, layout)) = SPARE.take() {
+        // SAFETY: `hold_spare` allocated it.
+        unsafe { System.dealloc(block, layout) };
+    }
+}
+
 /// Makes a request to the system, which changes nothing if it fails.
 #[inline(never)]
 fn ask(request: impl Fn() -> *mut u8) -> *mut u8 {
-    if SPARE.get().is_null() {
-        // SAFETY: the layout is not empty.
-        SPARE.set(unsafe { System.alloc(SPARE_LAYOUT) });
-    }
     if MAY_FAIL.get() {
-        return if SPARE.get().is_null() { null_mut() } else { request() };
+        return if hold_spare() { request() } else { null_mut() };
     }
     let mut block = request();
-    if block.is_null() && !SPARE.get().is_null() {
-        // SAFETY: it was allocated above.
-        unsafe { System.dealloc(SPARE.replace(null_mut()), SPARE_LAYOUT) };
+    if block.is_null() {
+        release_spare();
         block = request();
     }
     match LAST_RESORT.get() {

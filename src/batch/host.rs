@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 pub struct Host {
-    /// Unwinds if the query has been cancelled.
+    /// Unwinds if the query has been cancelled, or memory is short.
     pub check_interrupts: fn(),
     pub out_of_memory: fn() -> !,
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use hashbrown::HashMap;
 use pgrx::pg_sys::{self, Oid, RangeTblEntry, WindowClause};
 
+use super::limits::Budget;
 use super::tables::{BoundTable, Partitions};
 use super::templates::{STRATEGIES, Templates, hole_position};
 use crate::executor::spec::FrameEnd;
@@ -33,6 +34,7 @@ pub struct Database {
     partitions: RefCell<HashMap<Oid, Rc<Partitions>>>,
     selections: RefCell<HashMap<(usize, Expr), Option<Selects>>>,
     filtering: RefCell<HashMap<Rc<Comparison>, bool>>,
+    budget: Budget,
 }
 
 #[derive(Clone, Copy)]
@@ -54,6 +56,7 @@ impl Database {
             partitions,
             selections,
             filtering,
+            budget: Budget::default(),
         }
     }
 
@@ -162,7 +165,8 @@ impl Database {
 
 impl Catalog for Database {
     fn check_interrupts(&self) {
-        pgrx::check_for_interrupts!();
+        crate::batch::host::check_interrupts();
+        self.budget.spend_step();
     }
 
     fn trace(&self, text: &str) {

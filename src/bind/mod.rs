@@ -5,6 +5,7 @@ mod catalog;
 mod cte;
 mod expr;
 mod from;
+mod limits;
 mod references;
 mod select;
 mod set_operation;
@@ -17,14 +18,9 @@ use pgrx::pg_sys::{self, Query};
 pub use self::catalog::Database;
 use self::cte::CteState;
 use self::references::References;
-use crate::optimizer::ir::{Attno, ColId, ColSet, Columns, Cte, Definition, Expr, Rel, Statement, Subquery, Tree};
+use crate::optimizer::ir::{Attno, ColId, ColSet, Columns, Cte, Definition, Expr, Statement, Subquery, Tree};
 use crate::postgres::node::Ptr;
 use crate::postgres::session::has_stack_room;
-
-/// The most operators on a path from the top of the IR to a leaf. The optimizer recurses that deep.
-const DEEPEST: usize = 400;
-/// What the optimizer may need of the stack for each of them.
-const STACK_PER_OPERATOR: usize = if cfg!(debug_assertions) { 12_000 } else { 3_000 };
 
 #[derive(Debug, strum::EnumIter, thiserror::Error)]
 pub enum Unsupported {
@@ -50,6 +46,7 @@ type Bound<T> = Result<T, Unsupported>;
 
 /// Binds `query`, which may read the WITH queries of `enclosing`.
 pub fn bind(query: Ptr<Query>, enclosing: Option<Ptr<Query>>, database: &Database) -> Bound<Statement> {
+    limits::check_written_depth(enclosing.unwrap_or(query))?;
     let mut binder = Binder {
         database,
         columns: Columns::default(),
@@ -62,16 +59,8 @@ pub fn bind(query: Ptr<Query>, enclosing: Option<Ptr<Query>>, database: &Databas
     binder.levels.extend(enclosing.map(|query| Level::new(query, References::default())));
     let main = binder.query(query, None)?;
     let statement = Statement { columns: binder.columns, main, subqueries: binder.subqueries, ctes: binder.ctes };
-    // A subquery or a CTE may be spliced in below the deepest operator of its user.
-    let depth = statement.trees().map(|tree| depth(&tree.rel)).max().unwrap_or(0) + 4 * binder.depth;
-    if depth > DEEPEST || !has_stack_room(depth * STACK_PER_OPERATOR) {
-        return Err(Unsupported::TooDeep);
-    }
+    limits::check_bound_depth(&statement, binder.depth)?;
     Ok(statement)
-}
-
-fn depth(rel: &Rel) -> usize {
-    1 + rel.inputs.iter().map(depth).max().unwrap_or(0)
 }
 
 struct Binder<'a> {

@@ -44,6 +44,15 @@ pub enum Failure {
     Broken { pass: &'static str, fault: ir::verify::Fault },
 }
 
+/// What planning unwinds with when its work, or an expression, outgrows all reason.
+pub struct TooLarge;
+
+impl TooLarge {
+    pub fn give_up(self) -> ! {
+        std::panic::resume_unwind(Box::new(self))
+    }
+}
+
 type Pass = fn(&mut Statement, Context);
 
 const PASSES: [(&str, Pass); 7] = [

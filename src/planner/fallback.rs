@@ -21,6 +21,8 @@ pub enum Fallback {
     TimescaleTable,
     #[error("enable_partitionwise_join may send a join to the shards")]
     JoinOfShards,
+    #[error("the query is too large")]
+    TooLarge,
     #[error("a partition was dropped during planning")]
     PartitionDropped,
     #[error(transparent)]

@@ -22,7 +22,7 @@ pub use self::inquiry::{weigh, why_passed_on};
 pub use self::outcome::Outcome;
 use crate::bind::{Database, bind};
 use crate::emit::{emit_insert, emit_select};
-use crate::optimizer::{Context, optimize};
+use crate::optimizer::{Context, TooLarge, optimize};
 use crate::postgres::hooks::{self, Request};
 use crate::postgres::node::Ptr;
 use crate::postgres::planning::{Planning, is_ours};
@@ -108,6 +108,7 @@ fn contained<T>(work: impl FnOnce() -> Result<T, Fallback>) -> Result<T, Fallbac
     PgTryBuilder::new(AssertUnwindSafe(work))
         .catch_rust_panic(|caught| match caught {
             CaughtError::RustPanic { payload, .. } if payload.is::<Dropped>() => Err(Fallback::PartitionDropped),
+            CaughtError::RustPanic { payload, .. } if payload.is::<TooLarge>() => Err(Fallback::TooLarge),
             CaughtError::RustPanic { ereport, .. } => {
                 Err(Fallback::Bug(format!("{} at {}:{}", ereport.message(), ereport.file(), ereport.line_number())))
             }

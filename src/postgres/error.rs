@@ -51,6 +51,7 @@ struct Saved {
 /// # Safety
 /// An error jumps over this frame and its caller's, so neither may hold anything that needs dropping.
 pub unsafe fn keeping_errors_whole<T>(work: impl FnOnce() -> T + Copy) -> T {
+    crate::allocator::hold_spare();
     // SAFETY: the callback is removed before its frame ends; after an error, whoever catches it resets the stack.
     unsafe {
         let mut saved = Saved { error: std::ptr::null_mut(), memory: pg_sys::CurrentMemoryContext };
@@ -70,12 +71,22 @@ unsafe extern "C-unwind" fn on_report(saved: *mut c_void) {
     /// The first two characters of a SQLSTATE, of which `00` and `01` are no errors.
     const CLASS_MASK: c_int = 0xFFF;
     const WARNING_CLASS: c_int = 1 << 6;
+    const OUT_OF_MEMORY: c_int = pgrx::PgSqlErrorCode::ERRCODE_OUT_OF_MEMORY as c_int;
     // SAFETY: PostgreSQL is raising a report, and passes the argument given above.
     unsafe {
         let saved = &mut *saved.cast::<Saved>();
         if matches!(geterrcode() & CLASS_MASK, 0 | WARNING_CLASS) {
             return;
         }
+        // A copy that fails for want of memory raises another error, and a few of those restart the server.
+        if !UNWINDING.load(Ordering::Relaxed)
+            && saved.error.is_null()
+            && !crate::allocator::hold_spare()
+            && geterrcode() == OUT_OF_MEMORY
+        {
+            super::host::end_session();
+        }
+        crate::allocator::release_spare();
         let reporting = std::ptr::replace(&raw mut pg_sys::CurrentMemoryContext, saved.memory);
         let mut unneeded = CopyErrorData();
         pg_sys::CurrentMemoryContext = reporting;

@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{self, Node, Oid};
 
 use super::list;
-use super::node::{Ptr, nodes};
+use super::node::{Ptr, Walk, nodes, visit_child};
 
 /// `name: field -> [T]` reads a list of nodes, `-> Option<T>` a node that may be missing, `-> Oids` and
 /// `-> Integers` a list of those, and `-> &CStr` a name.
@@ -138,9 +138,8 @@ impl Ptr<pg_sys::Query> {
 
     /// Whether `test` holds for one of the query's expressions or subqueries. Join columns are left out.
     pub fn any_part(self, mut test: impl FnMut(Ptr) -> bool) -> bool {
-        let mut test: &mut dyn FnMut(Ptr) -> bool = &mut test;
         let flags = pg_sys::QTW_IGNORE_JOINALIASES as i32;
-        // SAFETY: a valid query, and `test` outlives the walk.
-        unsafe { pg_sys::query_tree_walker(self.raw(), Some(super::node::visit_child), (&raw mut test).cast(), flags) }
+        // SAFETY: a valid query, and the context that the walker expects.
+        Walk::run(&mut test, |walk| unsafe { pg_sys::query_tree_walker(self.raw(), Some(visit_child), walk, flags) })
     }
 }

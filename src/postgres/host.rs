@@ -14,14 +14,17 @@ pub fn install() {
 
 fn check_interrupts() {
     pgrx::check_for_interrupts!();
+    if !crate::allocator::hold_spare() {
+        out_of_memory();
+    }
 }
 
 fn out_of_memory() -> ! {
     pgrx::ereport!(ERROR, PgSqlErrorCode::ERRCODE_OUT_OF_MEMORY, "out of memory");
 }
 
-/// Runs inside the allocator, so it neither allocates in Rust nor unwinds.
-fn end_session() -> ! {
+/// May run inside the allocator or a report, so it neither allocates in Rust nor unwinds.
+pub(super) fn end_session() -> ! {
     unsafe extern "C-unwind" {
         fn errstart(level: c_int, domain: *const c_char) -> bool;
         fn errcode(code: c_int) -> c_int;
@@ -30,6 +33,7 @@ fn end_session() -> ! {
     }
     // SAFETY: the steps of `ereport`, which at this level exits the process. Reports have memory set aside for them.
     unsafe {
+        pg_sys::error_context_stack = std::ptr::null_mut();
         errstart(pg_sys::FATAL as c_int, null());
         errcode(PgSqlErrorCode::ERRCODE_OUT_OF_MEMORY as c_int);
         errmsg(c"out of memory".as_ptr());

@@ -1,10 +1,11 @@
 //! Typed access to PostgreSQL's node trees.
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::ops::{Deref, DerefMut};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::NonNull;
 
-use pgrx::pg_guard;
 use pgrx::pg_sys::{self, List, Node, NodeTag, Oid};
 
 use super::list;
@@ -155,34 +156,51 @@ impl<T> Ptr<T> {
 
     /// Whether `test` holds for a direct child of this expression. Recurse in `test` to search the whole tree.
     pub fn any_child(self, mut test: impl FnMut(Ptr) -> bool) -> bool {
-        let mut test: &mut dyn FnMut(Ptr) -> bool = &mut test;
-        // SAFETY: a valid node, and `test` outlives the walk.
-        unsafe { pg_sys::expression_tree_walker(self.raw(), Some(visit_child), (&raw mut test).cast()) }
+        // SAFETY: a valid node, and the context that the walker expects.
+        Walk::run(&mut test, |walk| unsafe { pg_sys::expression_tree_walker(self.raw(), Some(visit_child), walk) })
     }
 
     /// A copy of this expression with `change` applied to each direct child, which may be a `List`.
     pub fn map_children(self, mut change: impl FnMut(Ptr) -> Ptr) -> Self {
-        let mut change: &mut dyn FnMut(Ptr) -> Ptr = &mut change;
-        // SAFETY: a valid node gives a valid copy, and `change` outlives the walk.
-        unsafe {
-            let copy = super::version::mutate_expression(self.raw(), change_child, (&raw mut change).cast());
-            Self(NonNull::new_unchecked(copy.cast()))
-        }
+        // SAFETY: a valid node gives a valid copy, and the context is what the mutator expects.
+        Walk::run(&mut change, |walk| unsafe {
+            Self(NonNull::new_unchecked(super::version::mutate_expression(self.raw(), change_child, walk).cast()))
+        })
     }
 }
 
-/// A tree walker whose context is a `&mut dyn FnMut(Ptr) -> bool`.
-#[pg_guard]
-pub(super) unsafe extern "C-unwind" fn visit_child(node: *mut Node, context: *mut c_void) -> bool {
-    // SAFETY: PostgreSQL passes a child node or null, and the context that the walk began with.
-    unsafe { Ptr::new(node).is_some_and(|node| (*context.cast::<&mut dyn FnMut(Ptr) -> bool>())(node)) }
+/// A closure for PostgreSQL to call. Its panic is carried past PostgreSQL's frames, and so stays a panic.
+pub(super) struct Walk<'a, R> {
+    step: &'a mut dyn FnMut(Ptr) -> R,
+    panic: Option<Box<dyn Any + Send>>,
 }
 
-/// A tree mutator whose context is a `&mut dyn FnMut(Ptr) -> Ptr`.
-#[pg_guard]
-pub(super) unsafe extern "C-unwind" fn change_child(node: *mut Node, context: *mut c_void) -> *mut Node {
+impl<'a, R> Walk<'a, R> {
+    pub fn run<T>(step: &'a mut dyn FnMut(Ptr) -> R, start: impl FnOnce(*mut c_void) -> T) -> T {
+        let mut walk = Walk { step, panic: None };
+        let result = start((&raw mut walk).cast());
+        walk.panic.map_or(result, |panic| resume_unwind(panic))
+    }
+
+    /// Nothing once the closure has panicked.
+    fn step(&mut self, node: Ptr) -> Option<R> {
+        if self.panic.is_some() {
+            return None;
+        }
+        catch_unwind(AssertUnwindSafe(|| (self.step)(node))).map_err(|panic| self.panic = Some(panic)).ok()
+    }
+}
+
+/// A tree walker whose context is a `Walk<bool>`.
+pub(super) unsafe extern "C-unwind" fn visit_child(node: *mut Node, walk: *mut c_void) -> bool {
     // SAFETY: PostgreSQL passes a child node or null, and the context that the walk began with.
-    unsafe { Ptr::new(node).map_or(node, |node| (*context.cast::<&mut dyn FnMut(Ptr) -> Ptr>())(node).raw()) }
+    unsafe { Ptr::new(node).is_some_and(|node| (*walk.cast::<Walk<bool>>()).step(node).unwrap_or(true)) }
+}
+
+/// A tree mutator whose context is a `Walk<Ptr>`.
+pub(super) unsafe extern "C-unwind" fn change_child(node: *mut Node, walk: *mut c_void) -> *mut Node {
+    // SAFETY: PostgreSQL passes a child node or null, and the context that the walk began with.
+    unsafe { Ptr::new(node).and_then(|node| (*walk.cast::<Walk<Ptr>>()).step(node)).map_or(node, Ptr::raw) }
 }
 
 /// # Safety

@@ -71,7 +71,7 @@ pub struct Dropped;
 
 impl Class {
     pub fn of_partition(table: Oid) -> Class {
-        Class::of(table).unwrap_or_else(|| std::panic::panic_any(Dropped))
+        Class::of(table).unwrap_or_else(|| std::panic::resume_unwind(Box::new(Dropped)))
     }
 }
 

@@ -72,3 +72,38 @@ fn deep_nesting_ends_in_the_answer_or_an_ordinary_error() {
         }
     }
 }
+
+/// Requires that `query`, which PostgreSQL can plan, is left to it for this reason.
+#[track_caller]
+fn assert_falls_back(database: &mut Database, query: &str, reason: &str) {
+    let found = database.fallback_reason(query).unwrap();
+    assert!(found.as_ref().is_some_and(|found| found.contains(reason)), "{found:?}");
+}
+
+#[test]
+fn long_sums_and_unions_are_planned_here_and_longer_ones_fall_back() {
+    let sum = |terms| format!("select sum({}) from branch", vec!["id"; terms].join(" + "));
+    let union = |arms| format!("select count(*) from ({}) u", vec!["select id from branch"; arms].join(" union all "));
+    let mut database = library();
+    database.assert_same(&sum(400));
+    database.assert_same(&union(400));
+    assert_falls_back(&mut database, &sum(2500), "nested too deeply");
+    assert_falls_back(&mut database, &union(2500), "nested too deeply");
+}
+
+#[test]
+fn an_expression_that_doubles_on_each_level_does_not_exhaust_memory() {
+    let level = |at| format!(", c{} as materialized (select id + id as id from c{at})", at + 1);
+    let levels: String = (0..40).map(level).collect();
+    let query = format!("with c0 as (select id::bigint from branch){levels} select count(*) from c40 where id > 0");
+    assert_eq!(library().value(&query), "8");
+}
+
+#[test]
+fn a_search_that_outgrows_its_budget_falls_back() {
+    let shared: Vec<_> =
+        (0..400).map(|at| format!("c{at} as (select max(id + {at}) from branch group by city)")).collect();
+    let readers: Vec<_> = (0..400).map(|at| format!("select from c{at} a join c{at} b using (max)")).collect();
+    let query = format!("with {} {}", shared.join(", "), readers.join(" union all "));
+    assert_falls_back(&mut library(), &query, "too large");
+}

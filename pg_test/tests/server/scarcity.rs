@@ -48,23 +48,47 @@ fn is_refused(session: &mut Session, query: &str, expected: &Answer, sqlstate: &
     }
 }
 
+/// Raises a session's cap in small steps for as long as `is_refused`, so that many allocations are the first to fail.
+#[track_caller]
+fn raise_cap(database: &mut Database, settings: &str, mut is_refused: impl FnMut(&mut Session) -> bool) {
+    let connect = |database: &Database| {
+        let mut session = database.connect();
+        session.run(&format!("{settings}; select from reading limit 1"));
+        (session.process_id(), session)
+    };
+    let (mut process, mut session) = connect(database);
+    let used = session.value(r"select substring(pg_read_file('/proc/self/status') from 'VmData:\s*(\d+)')");
+    let mut caps = (1..).map(|step| (used.parse::<u64>().unwrap() + 64 * step + 32 * step * step) * 1024);
+    let refusals = caps.position(|cap| {
+        if session.try_rows("").is_err() {
+            (process, session) = connect(database);
+        }
+        // This would fail if the server had restarted.
+        set_limit(database, &process, "data", &cap.to_string());
+        !is_refused(&mut session)
+    });
+    assert!(refusals > Some(0));
+}
+
 #[test]
 fn a_memory_cap() {
     let server = Server::start("shared_preload_libraries = 'pg_cascades'");
     let (mut database, expected) = readings(&server);
+    let settings = format!("{}; set work_mem = '1GB'; set pg_cascades.on_fallback = error", MODES[2].settings());
     for (query, expected) in QUERIES.into_iter().zip(&expected) {
-        let mut session = database.connect();
-        session.run(&format!("{}; set work_mem = '1GB'; set pg_cascades.on_fallback = error", MODES[2].settings()));
-        session.plan(query);
-        let process = session.process_id();
-        let used = session.value(r"select substring(pg_read_file('/proc/self/status') from 'VmData:\s*(\d+)')");
-        // The cap rises in small steps, so that many different allocations are the first to fail.
-        let mut caps = (1..).map(|step| (used.parse::<u64>().unwrap() + 64 * step + 16 * step * step) * 1024);
-        let refusals = caps.position(|cap| {
-            set_limit(&mut database, &process, "data", &cap.to_string());
-            !is_refused(&mut session, query, expected, "53200")
+        raise_cap(&mut database, &settings, |session| is_refused(session, query, expected, "53200"));
+    }
+
+    // These fill memory with small pieces while they are planned, which may leave none to report the error with.
+    let joins: String = (1..60).map(|t| format!(" join reading t{t} on t{t}.id = t0.id")).collect();
+    let wide = format!("select from reading t0{joins} where t0.id < 0");
+    let doubled = (0..14).fold("table reading".into(), |inner, _| format!("select id + id as id from ({inner}) t"));
+    for (settings, query) in [(&*settings, wide), ("set pg_cascades.enable = off", doubled + " limit 0")] {
+        raise_cap(&mut database, settings, |session| match session.answer(&query) {
+            Answer::Error(failure) if ["53200", ""].contains(&&*failure.sqlstate) => true,
+            Answer::Rows(rows) if rows.is_empty() => false,
+            other => panic!("{other}"),
         });
-        assert!(refusals > Some(0), "{query}");
     }
 }
 

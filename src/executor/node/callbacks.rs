@@ -121,7 +121,7 @@ impl Fused {
         if self.finished {
             return None;
         }
-        pg_sys::check_for_interrupts!();
+        crate::batch::host::check_interrupts();
         let batch = self.operator.next();
         self.finished = batch.is_none();
         batch

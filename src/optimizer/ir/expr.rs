@@ -309,7 +309,17 @@ impl Expr {
 
     /// This expression with the columns in `definitions` spelled out.
     pub fn expanded(mut self, definitions: &[(ColId, Expr)]) -> Expr {
-        self.substitute(&|column| definitions.iter().find(|(id, _)| *id == column).map(|(_, value)| value.clone()));
+        /// Each level of subquery can double an expression.
+        const MOST_COPIED_NODES: usize = 100_000;
+        let copied = std::cell::Cell::new(0);
+        self.substitute(&|column| {
+            let (_, value) = definitions.iter().find(|(id, _)| *id == column)?;
+            value.walk(&mut |_| copied.update(|nodes| nodes + 1));
+            if copied.get() > MOST_COPIED_NODES {
+                crate::optimizer::TooLarge.give_up();
+            }
+            Some(value.clone())
+        });
         self
     }
 

@@ -44,6 +44,10 @@ pub struct Mention {
 /// The tables of a query and all its subqueries.
 pub fn mentions(query: Ptr<Query>) -> Vec<Mention> {
     fn collect(node: Ptr, found: &mut Vec<Mention>) -> bool {
+        // A query this deep falls back anyway.
+        if !crate::postgres::session::has_stack_room(64 << 10) {
+            return true;
+        }
         let Some(query) = node.cast::<Query>() else { return node.any_child(|child| collect(child, found)) };
         let is_table = |entry: Ptr<RangeTblEntry>| entry.rtekind == RTEKind::RTE_RELATION && !entry.is_view();
         let tables = query.entries().zip(1..).filter(|(entry, _)| is_table(*entry));

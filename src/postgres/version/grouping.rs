@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{self, Aggref, GroupingFunc, NodeTag, Query, RTEKind, RangeTblEntry, TargetEntry, Var};
 
 use crate::postgres::expr::{self, made};
-use crate::postgres::node::{Ptr, change_child, list_of, nodes};
+use crate::postgres::node::{Ptr, Walk, change_child, list_of, nodes};
 
 /// The entry is the last one: a row of VALUES, so that tree walkers find the keys, and alone in having no name.
 pub fn entry(query: Ptr<Query>) -> Option<(i32, Vec<Ptr>)> {
@@ -102,16 +102,14 @@ fn without_join_columns(query: Ptr<Query>, node: Ptr) -> Ptr {
 
 /// A copy of `query` with `change` applied to each of its expressions and subqueries.
 fn map_parts(query: Ptr<Query>, mut change: impl FnMut(Ptr) -> Ptr) -> Ptr<Query> {
-    let mut change: &mut dyn FnMut(Ptr) -> Ptr = &mut change;
-    let context = (&raw mut change).cast();
-    // SAFETY: a valid query gives a valid copy, and `change` outlives the walk.
-    let copy = unsafe {
+    // SAFETY: a valid query gives a valid copy, and the context is what the mutator expects.
+    let copy = Walk::run(&mut change, |context| unsafe {
         Ptr::new(cfg_select! {
             feature = "pg15" => {
                 pg_sys::query_tree_mutator(query.raw(), super::query::as_declared(change_child), context, 0)
             }
             _ => pg_sys::query_tree_mutator_impl(query.raw(), Some(change_child), context, 0),
         })
-    };
+    });
     copy.expect("a copy is not null")
 }
