@@ -44,6 +44,8 @@ pub fn install() {
 struct Saved {
     error: *mut ErrorData,
     memory: MemoryContext,
+    /// Whether the last error was for want of memory.
+    is_short: bool,
 }
 
 /// Runs `work`, which calls C or a `#[pg_guard]` function.
@@ -54,7 +56,7 @@ pub unsafe fn keeping_errors_whole<T>(work: impl FnOnce() -> T + Copy) -> T {
     crate::allocator::hold_spare();
     // SAFETY: the callback is removed before its frame ends; after an error, whoever catches it resets the stack.
     unsafe {
-        let mut saved = Saved { error: std::ptr::null_mut(), memory: pg_sys::CurrentMemoryContext };
+        let mut saved = Saved { error: std::ptr::null_mut(), memory: pg_sys::CurrentMemoryContext, is_short: false };
         let previous = pg_sys::error_context_stack;
         let mut callback = ErrorContextCallback { previous, callback: Some(on_report), arg: (&raw mut saved).cast() };
         pg_sys::error_context_stack = &raw mut callback;
@@ -79,11 +81,8 @@ unsafe extern "C-unwind" fn on_report(saved: *mut c_void) {
             return;
         }
         // A copy that fails for want of memory raises another error, and a few of those restart the server.
-        if !UNWINDING.load(Ordering::Relaxed)
-            && saved.error.is_null()
-            && !crate::allocator::hold_spare()
-            && geterrcode() == OUT_OF_MEMORY
-        {
+        let was_short = std::mem::replace(&mut saved.is_short, geterrcode() == OUT_OF_MEMORY);
+        if was_short && saved.is_short && !UNWINDING.load(Ordering::Relaxed) && !crate::allocator::hold_spare() {
             super::host::end_session();
         }
         crate::allocator::release_spare();

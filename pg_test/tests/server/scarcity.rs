@@ -1,4 +1,4 @@
-//! A backend that runs out of memory or disk gives the right answer or an ordinary error, and goes on.
+//! A backend that runs out of memory or disk gives the right answer or an error, and the server stays up.
 //!
 //! `prlimit` caps one backend of a server that no other test uses.
 
@@ -32,17 +32,13 @@ fn set_limit(session: &mut Session, process: &str, resource: &str, bytes: &str) 
     session.run(&format!("copy (select where false) to program 'prlimit --pid {process} --{resource}={bytes}:'"));
 }
 
-/// Returns whether it was the error.
+/// Returns whether it was for want of memory, which may end the session before the client has read why.
 #[track_caller]
-fn is_refused(session: &mut Session, query: &str, expected: &Answer, sqlstate: &str) -> bool {
+fn is_refused(session: &mut Session, query: &str, expected: &Answer) -> bool {
     match session.answer(query).normalized(query) {
-        Answer::Error(failure) => {
-            assert_eq!(failure.sqlstate, sqlstate, "{}\n{query}", failure.message);
-            assert!(failure.message.starts_with("ERROR"), "{}\n{query}", failure.message);
-            true
-        }
-        rows => {
-            assert_eq!(rows.difference_from(expected), None, "{query}");
+        Answer::Error(failure) if ["53200", ""].contains(&&*failure.sqlstate) => true,
+        answer => {
+            assert_eq!(answer.difference_from(expected), None, "{query}");
             false
         }
     }
@@ -76,19 +72,15 @@ fn a_memory_cap() {
     let (mut database, expected) = readings(&server);
     let settings = format!("{}; set work_mem = '1GB'; set pg_cascades.on_fallback = error", MODES[2].settings());
     for (query, expected) in QUERIES.into_iter().zip(&expected) {
-        raise_cap(&mut database, &settings, |session| is_refused(session, query, expected, "53200"));
+        raise_cap(&mut database, &settings, |session| is_refused(session, query, expected));
     }
 
-    // These fill memory with small pieces while they are planned, which may leave none to report the error with.
+    // These fill memory with small pieces while they are planned: the first here, the second by PostgreSQL.
     let joins: String = (1..60).map(|t| format!(" join reading t{t} on t{t}.id = t0.id")).collect();
     let wide = format!("select from reading t0{joins} where t0.id < 0");
     let doubled = (0..14).fold("table reading".into(), |inner, _| format!("select id + id as id from ({inner}) t"));
     for (settings, query) in [(&*settings, wide), ("set pg_cascades.enable = off", doubled + " limit 0")] {
-        raise_cap(&mut database, settings, |session| match session.answer(&query) {
-            Answer::Error(failure) if ["53200", ""].contains(&&*failure.sqlstate) => true,
-            Answer::Rows(rows) if rows.is_empty() => false,
-            other => panic!("{other}"),
-        });
+        raise_cap(&mut database, settings, |session| is_refused(session, &query, &Answer::Rows(vec![])));
     }
 }
 
@@ -100,8 +92,7 @@ fn a_full_temporary_disk() {
     let (process, mut other) = (database.process_id(), database.connect());
     for (query, expected) in QUERIES.into_iter().zip(&expected) {
         set_limit(&mut other, &process, "fsize", "100000");
-        // PostgreSQL has no SQLSTATE for a file that may not grow.
-        assert!(is_refused(&mut database, query, expected, "XX000"), "{query}");
+        assert!(database.failure(query).message.contains("could not write"), "{query}");
         assert_eq!(database.value("select count(*) from pg_ls_tmpdir()"), "0");
         set_limit(&mut other, &process, "fsize", "unlimited");
         assert_eq!(database.check_answer(query, expected), Ok(()));
