@@ -28,7 +28,9 @@ impl Binder<'_> {
         if let Some(var) = node.cast::<Var>() {
             let level = &self.levels[self.levels.len() - 1 - var.varlevelsup as usize];
             let column = level.columns.get(&(var.varno, var.varattno));
-            return column.copied().map(Expr::Column).ok_or(Unsupported::ForwardReference);
+            return column
+                .map(|column| Expr::Column(*column).expanded(&level.constant_keys))
+                .ok_or(Unsupported::ForwardReference);
         }
         if let Some(constant) = node.cast() {
             return Ok(self.database.templates.constant(constant));

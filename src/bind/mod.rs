@@ -85,6 +85,8 @@ struct Level {
     ctes: Vec<CteState>,
     /// The sort-group reference of each grouping key, and its column.
     keys: Vec<(u32, ColId)>,
+    /// The keys that a grouping set only turns to NULL in their own target, by their column in the output.
+    constant_keys: Vec<Definition>,
     /// Calls that expressions have used and no operator computes yet.
     aggregates: Vec<Definition>,
     window_calls: Vec<(u32, Definition)>,
@@ -101,6 +103,7 @@ impl Level {
             columns: HashMap::new(),
             ctes,
             keys: vec![],
+            constant_keys: vec![],
             aggregates: vec![],
             window_calls: vec![],
             set_calls: vec![],

@@ -10,6 +10,7 @@ use crate::optimizer::ir::{
     Aggregate, ColId, ColSet, Definition, Expr, Facts, GroupKey, Limit, Op, Rel, SortKey, Tree, Window,
 };
 use crate::postgres::node::Ptr;
+use crate::postgres::version;
 
 pub fn group_key(clause: Ptr<SortGroupClause>, column: ColId) -> GroupKey {
     let ordering = Some(clause.sortop.to_u32()).filter(|operator| *operator != 0);
@@ -83,6 +84,8 @@ impl Binder<'_> {
         let (available, mut definitions, mut keys) = (rel.columns(), vec![], Vec::<GroupKey>::new());
         let mut outputs = vec![];
         for (clause, value) in query.group_by().zip(values) {
+            let is_constant = !value.mentions(&available) && !value.is_volatile();
+            let constant = (sets.is_some() && is_constant && version::KEEPS_CONSTANT_KEYS).then(|| value.clone());
             let mut column = self.column_for(value, &available, &mut definitions);
             let is_repeated = keys.iter().any(|key| key.column == column);
             if is_repeated && sets.is_some() {
@@ -96,6 +99,7 @@ impl Binder<'_> {
                 keys.push(GroupKey { output, ..group_key(clause, column) });
             }
             self.level().keys.push((clause.tleSortGroupRef, column));
+            self.level().constant_keys.extend(constant.map(|value| (output, value)));
             outputs.push(output);
         }
         group_entry.into_iter().for_each(|index| self.name_columns(index, &outputs));

@@ -21,4 +21,6 @@ select b.id, count(*) from branch b left join book k using (id) group by rollup 
 -- Whole rows, constants, and columns that a key determines.
 select b, count(*) from branch b join member m on m.branch_id = b.id group by rollup (b);
 select 1 as one, count(*) + 1 from member group by rollup (one);
+select 1 as one, 1 as again, (select 1), count(*) from member group by rollup (one) having count(*) > 1;
+select current_date as today, current_date is null from member group by rollup (today);
 select b.id, b.city || b.id, count(*) from branch b join member m on m.branch_id = b.id group by b.id;

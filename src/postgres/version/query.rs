@@ -149,3 +149,7 @@ pub unsafe fn mutate_expression(node: *mut Node, mutator: Mutator, context: *mut
         }
     }
 }
+
+/// Whether a grouping key without columns keeps its value where the query repeats it, even in a grouping set that
+/// lacks it. Before 18 only a true constant does, and `grouping.rs` does not take that for a mention of the key.
+pub const KEEPS_CONSTANT_KEYS: bool = cfg!(feature = "pg18");
