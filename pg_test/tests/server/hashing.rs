@@ -106,9 +106,9 @@ fn large_toasted_values_are_not_all_expanded_at_once() {
             "select count(*) from (select array_agg(id) as ids from docs group by doc) g where ids[1] > 0",
             "BatchAggregate",
         ),
-        ("select count(*) from docs a join docs b using (doc)", "BatchHashJoin"),
+        ("select max(a.id::int8 * b.id) from docs a join docs b using (doc)", "BatchHashJoin"),
         (
-            "select count(*) from docs a join (select * from docs tablesample system (100)) b using (doc)",
+            "select max(a.id::int8 * b.id) from docs a join (select * from docs tablesample system (100)) b using (doc)",
             "BatchHashJoin",
         ),
     ] {
