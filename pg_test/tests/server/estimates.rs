@@ -72,7 +72,7 @@ fn a_condition_is_counted_once() {
 fn extended_statistics_are_used() {
     let mut database = with(
         "create table place as select i % 100 as city, i % 100 as zip from generate_series(1, 10000) i;
-         create statistics on city, zip from place",
+         create statistics city_zip on city, zip from place",
     );
     assert_estimated(&mut database, "select from place where city = 7 and zip = 7", 1.1);
 }
