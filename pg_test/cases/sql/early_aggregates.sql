@@ -48,3 +48,12 @@ select count(*), sum(amount), avg(amount) from (
   union all select zone from shop where zone > 9) all_of_them;
 select s.name from visit v join shop s on s.id = v.shop intersect select s.name from review r join shop s on s.id = r.shop + 20;
 select s.name from visit v join shop s on s.id = v.shop except all select s.name from review r join shop s on s.id = r.shop;
+
+-- Few groups pass the HAVING, so looking each sorted row up would never reach the limit.
+create table receipt as select i as id, i * 7919 % 10007 as total from generate_series(1, 20000) i;
+create table line as select 1 + i % 20000 as receipt, i % 7 as items from generate_series(1, 80000) i;
+alter table receipt add primary key (id);
+create index on line (receipt);
+analyze receipt, line;
+--! no-plan Nested Loop Semi
+select id, total from receipt where id in (select receipt from line group by 1 having sum(items) > 17) order by 2, 1 limit 5;

@@ -13,6 +13,10 @@ const CHEAPEST_LOOKUP: f64 = 5.0;
 const MAPPING_A_FETCH: f64 = 130.0;
 const MAPPING_A_PAGE: f64 = 25.0;
 
+/// The chance that a loop which drops rows keeps far fewer than estimated, so that its reader never stops early. After
+/// a full sort, stopping early has too little left to save for that to be ignored.
+const LIMIT_NEVER_REACHED: f64 = 0.2;
+
 impl Search<'_> {
     pub(super) fn implement_loop_join(&mut self, contest: &mut Contest, join: &Join) {
         let request = contest.request;
@@ -130,7 +134,9 @@ impl Search<'_> {
             + self.rows(contest.group, contest.request)
                 * self.rates.output(Engine::Rows, self.memo[contest.group].width);
         let mut cost = outer.cost.beside(all_runs, 1.0).plus(own).allowed_if(self.context.settings.enable_nestloop);
-        cost.startup = (cost.startup + inner.cost.startup).min(cost.total);
+        let drops_rows = self.rows(contest.group, contest.request) < 0.9 * outer.rows;
+        let risk = if drops_rows && starts_with_sort(outer) { LIMIT_NEVER_REACHED * all_runs.total } else { 0.0 };
+        cost.startup = (cost.startup + inner.cost.startup + risk).min(cost.total);
         if contest.is_won_by(cost) {
             let op = Physical::NestedLoop { kind: join.kind, on: on.clone(), above: join.above.clone() };
             self.offer(
@@ -216,6 +222,12 @@ struct Loop<'a> {
     outer: GroupId,
     outer_plan: &'a Rc<Plan>,
     loops: f64,
+}
+
+/// Whether all its rows are sorted before the first is returned.
+fn starts_with_sort(plan: &Plan) -> bool {
+    matches!(plan.op, Physical::Sort { presorted: 0, .. })
+        || plan.inputs.first().is_some_and(|input| starts_with_sort(input))
 }
 
 /// The pages of all tables that `plan` reads through an index.
