@@ -1,4 +1,5 @@
-//! Random expressions. None can fail, because the planners are free to evaluate different rows.
+//! Random expressions. The planners are free to evaluate different rows, so one that can fail stands only behind a
+//! guard that PostgreSQL is bound to evaluate first.
 
 use super::kind::{DOMAIN, Kind, Value};
 use super::query::{Generator, Scope};
@@ -23,10 +24,27 @@ impl Generator<'_> {
     /// A column if there is one of this kind, else a literal.
     pub fn operand(&self, kind: Kind, scope: &Scope) -> String {
         let columns = if self.random.percent(12) && !scope.outer.is_empty() { &scope.outer } else { &scope.columns };
-        match self.random.try_pick(columns.iter().filter(|column| column.kind == kind)) {
+        let operand = match self.random.try_pick(columns.iter().filter(|column| column.kind == kind)) {
             Some(column) => either(&column.sql, kind.null()),
             None => self.literal(kind),
+        };
+        match self.divisors.borrow().last() {
+            Some(divisor) if kind == Kind::Integer && self.random.percent(50) => {
+                either(format!("({operand} / {divisor})"), operand)
+            }
+            _ => operand,
         }
+    }
+
+    /// A condition, and what `make` gives when it may count on that condition to keep a division from failing.
+    pub fn guarded<T>(&self, scope: &Scope, make: impl FnOnce() -> T) -> (String, T) {
+        let integers = scope.columns.iter().filter(|column| column.kind == Kind::Integer);
+        let Some(column) = self.random.try_pick(integers) else { return ("true".into(), make()) };
+        let excluded = self.random.below(4);
+        self.divisors.borrow_mut().push(format!("({} - {excluded})", column.sql));
+        let made = make();
+        self.divisors.borrow_mut().pop();
+        (format!("{} <> {excluded}", column.sql), made)
     }
 
     pub fn value(&self, scope: &Scope, depth: usize) -> Value {
@@ -50,6 +68,10 @@ impl Generator<'_> {
                 same()
             ),
             4 | 5 if self.take_subquery() => self.scalar_subquery(kind, scope),
+            6 => {
+                let (guard, value) = self.guarded(scope, || self.expression(kind, scope, depth));
+                format!("case when {guard} then {value} else {first} end")
+            }
             _ => self.computation(kind, &first, scope, depth - 1),
         };
         either(sql, first)
@@ -63,10 +85,7 @@ impl Generator<'_> {
             (Kind::Integer, 1) => format!("({first} {} {})", self.random.pick(&["/", "%"]), self.random.within(2..=7)),
             (Kind::Integer, 2) => format!("abs({first})"),
             (Kind::Integer, 3) => format!("extract(day from {})::int", of(Kind::Date)),
-            (Kind::Integer, 4) => match scope.columns.iter().find(|column| column.kind == kind) {
-                Some(divisor) => format!("case when {0} <> 0 then {first} / {0} end", divisor.sql),
-                None => format!("(length({}) % 9)", of(Kind::Text)),
-            },
+            (Kind::Integer, 4) => format!("(length({}) % 9)", of(Kind::Text)),
             (Kind::Integer, 5) if scope.has(Kind::Json) => format!("({} ->> 'n')::int", of(Kind::Json)),
             (Kind::Integer, 5) if scope.has(Kind::Array) => format!("({})[1]", of(Kind::Array)),
             (Kind::Numeric, 0) => format!("round({first} * {}, 2)", of(kind)),

@@ -23,7 +23,7 @@ use trial::Outcome;
 const SHRINKING_TIME: u32 = 100;
 
 /// One seed in so many has most of its partitions behind `postgres_fdw`.
-const SHARDED_EVERY: u64 = 7;
+const SHARDED_EVERY: u64 = 13;
 
 pub struct Tester {
     /// A query that takes PostgreSQL longer is not compared.

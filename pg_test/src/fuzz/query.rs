@@ -53,6 +53,8 @@ pub struct Generator<'a> {
     subqueries_left: Cell<usize>,
     large_tables_left: Cell<usize>,
     ctes: RefCell<Vec<Query>>,
+    /// Columns that are not zero wherever the expression being made is evaluated.
+    pub divisors: RefCell<Vec<String>>,
 }
 
 /// Spends one of a limited supply, if any is left.
@@ -74,13 +76,27 @@ impl<'a> Generator<'a> {
             subqueries_left: random.within(0..=4).into(),
             large_tables_left: random.pick(&[0, 1, 1, 1, if schema.may_join_large_tables { 2 } else { 1 }]).into(),
             ctes: RefCell::default(),
+            divisors: RefCell::default(),
         };
         match random.below(20) {
             0 => generator.similar_totals(),
             1..=3 => generator.report(),
             4..=6 => generator.filtered_query(),
+            7 => generator.guarded_query(),
             _ => generator.full_query(&[]).sql,
         }
+    }
+
+    /// A select list that would fail on the rows that WHERE rejects.
+    fn guarded_query(&self) -> String {
+        let (from, scope) = self.join_tree(self.random.within(1..=3), &[]);
+        let kinds = [Kind::Integer, self.any_kind(&scope)];
+        let filter = self.random.maybe(40, || format!(" and {}", self.condition(&scope, 1)));
+        let (guard, (targets, grouping)) = self.guarded(&scope, || match self.random.percent(30) {
+            true => self.grouping(&scope, &scope, &kinds),
+            false => (kinds.map(|kind| self.expression(kind, &scope, 3)).into(), String::new()),
+        });
+        format!("select {} from {from} where {guard}{filter}{grouping}", targets.join(", "))
     }
 
     /// A condition above a whole query, which may or may not be allowed to sink into it.

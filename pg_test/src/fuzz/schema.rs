@@ -24,14 +24,14 @@ pub struct Schema {
 
 impl Schema {
     pub fn generate(random: &Random) -> Schema {
-        let row_counts =
-            [random.pick(&[300, 600, 600, 1300, 2500, 5000]), 60, 30, 24, 12, random.pick(&[0, 1, 4, 8, 24])];
+        let large = random.pick(&[150, 150, 150, 300, 300, 300, 600, 600, 1300, 1300, 3000]);
+        let row_counts = [large, 60, 30, 24, 12, random.pick(&[0, 1, 4, 8, 24])];
         let (tables, scripts): (Vec<_>, Vec<_>) =
             row_counts.iter().enumerate().map(|(number, &rows)| Builder::new(random, number).build(rows)).unzip();
         let sink = optional("create table sink (line text);\ngrant insert on sink to public;\n");
         Schema {
             tables,
-            may_join_large_tables: row_counts[0] < 1000,
+            may_join_large_tables: large < 500,
             script: Kind::definitions() + &sink + &scripts.into_iter().map(optional).collect::<String>(),
         }
     }

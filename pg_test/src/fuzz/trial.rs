@@ -98,7 +98,7 @@ fn execution_settings(random: &Random) -> String {
     "set pg_cascades.force = on;\n".to_owned()
         + &set(random, 70, &format!("pg_cascades.batch = '{}'", random.pick(&["off", "force", "force"])))
         + &set(random, 30, "work_mem = '64kB'; set hash_mem_multiplier = 1")
-        + &set(random, 12, "parallel_setup_cost = 0; set parallel_tuple_cost = 0; set min_parallel_table_scan_size = 0")
+        + &set(random, 7, "parallel_setup_cost = 0; set parallel_tuple_cost = 0; set min_parallel_table_scan_size = 0")
 }
 
 fn steering_settings(random: &Random) -> String {
