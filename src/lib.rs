@@ -22,7 +22,7 @@ pub extern "C-unwind" fn _PG_init() {
     executor::register();
     postgres::error::install();
     postgres::host::install();
-    postgres::in_use::install();
+    postgres::utility::install();
     postgres::heap::hints::install();
     postgres::counters::install();
 }

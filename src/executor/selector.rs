@@ -14,8 +14,10 @@ use super::spec::{SelectorSpec, SelectorTarget};
 use crate::batch::Batch;
 use crate::postgres::error::keeping_errors_whole;
 use crate::postgres::explain::Explain;
+use crate::postgres::global::Global;
 use crate::postgres::node::Ptr;
 use crate::postgres::partition::LeafSet;
+use crate::postgres::planning::may_run_our_nodes;
 
 pub struct Selector {
     number: u32,
@@ -147,8 +149,9 @@ impl Operator for Selector {
 thread_local! {
     /// How many selectors have begun whose build rows depend on parameters.
     static PARAMETERIZED_SELECTORS: Cell<u32> = const { Cell::new(0) };
-    static PREVIOUS_START: Cell<ExecutorStart_hook_type> = const { Cell::new(None) };
 }
+
+static PREVIOUS_START: Global<ExecutorStart_hook_type> = Global::new(None);
 
 /// A selection is stale as soon as the `Hash` above its selector has changed parameters, and PostgreSQL does not tell
 /// a node who its parent is. So once a plan with such a selector has begun, a hook introduces the two.
@@ -165,9 +168,13 @@ unsafe extern "C-unwind" fn start_executor(query: *mut QueryDesc, flags: c_int) 
     unsafe extern "C-unwind" {
         fn standard_ExecutorStart(query: *mut QueryDesc, flags: c_int);
     }
-    let (before, next) = (PARAMETERIZED_SELECTORS.get(), PREVIOUS_START.get().unwrap_or(standard_ExecutorStart));
+    let next = PREVIOUS_START.get().unwrap_or(standard_ExecutorStart);
     // SAFETY: the hook's own arguments, and nothing here needs dropping. A started plan's state is complete.
     unsafe {
+        if !may_run_our_nodes(query) {
+            return next(query, flags);
+        }
+        let before = PARAMETERIZED_SELECTORS.get();
         keeping_errors_whole(|| next(query, flags));
         if PARAMETERIZED_SELECTORS.get() != before {
             let subplans = crate::postgres::list::pointers::<PlanState>((*(*query).estate).es_subplanstates);

@@ -42,7 +42,12 @@ impl Fallback {
     }
 
     /// Among the `kinds`.
+    #[inline(always)]
     pub fn position(&self) -> usize {
+        if matches!(self, Fallback::ChangesRows) { 0 } else { self.search_position() }
+    }
+
+    fn search_position(&self) -> usize {
         let is_alike = |other: Fallback| match (self, &other) {
             (Fallback::Unsupported(own), Fallback::Unsupported(other)) => discriminant(own) == discriminant(other),
             _ if self.is_fault() => other.is_fault(),

@@ -18,7 +18,7 @@ pub fn check(database: &Database, target: Option<Oid>) -> Result<(), Fallback> {
         return Err(Fallback::TimescaleTable);
     }
     let sharded = || tables.iter().filter(|table| table.has_shards()).count();
-    if session::joins_partitionwise() && !settings::FORCE.get() && sharded() > 1 {
+    if session::joins_partitionwise() && !settings::is_forced() && sharded() > 1 {
         return Err(Fallback::JoinOfShards);
     }
     Ok(())

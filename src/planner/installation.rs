@@ -1,7 +1,7 @@
 //! Which extensions the current database has, remembered until they change.
 
-use std::cell::Cell;
-
+use crate::postgres::counters::{self, Counters};
+use crate::postgres::global::Global;
 use crate::postgres::session::{forget_plans, has_extension};
 
 #[derive(Clone, Copy)]
@@ -9,18 +9,25 @@ pub struct Installation {
     pub has_extension: bool,
     pub has_citus: bool,
     pub has_timescaledb: bool,
+    pub counters: Option<&'static Counters>,
 }
 
-thread_local! {
-    static KNOWN: Cell<Option<Installation>> = const { Cell::new(None) };
+static KNOWN: Global<Option<Installation>> = Global::new(None);
+
+/// Without reading the catalog.
+#[inline]
+pub fn known() -> Option<Installation> {
+    KNOWN.get()
 }
 
 pub fn current() -> Installation {
-    KNOWN.get().unwrap_or_else(|| {
+    known().unwrap_or_else(|| {
+        let is_created = has_extension(c"pg_cascades");
         let found = Installation {
-            has_extension: has_extension(c"pg_cascades"),
+            has_extension: is_created,
             has_citus: has_extension(c"citus"),
             has_timescaledb: has_extension(c"timescaledb"),
+            counters: is_created.then(counters::current).flatten(),
         };
         KNOWN.set(Some(found));
         found

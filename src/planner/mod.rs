@@ -17,7 +17,7 @@ use pgrx::pg_sys::{self, PlannedStmt, Query};
 use pgrx::{PgSqlErrorCode, PgTryBuilder};
 
 use self::fallback::Fallback;
-use self::gate::Route;
+use self::gate::{Glance, Route};
 pub use self::inquiry::{weigh, why_passed_on};
 pub use self::outcome::Outcome;
 use crate::bind::{Database, bind};
@@ -49,36 +49,64 @@ pub fn install() {
     }
     distortion::define();
     settings::define();
-    hooks::install(hooks::Handlers {
-        plan,
-        planner_name,
-        extensions_changed: installation::forget,
-        table_changed: gate::forget,
-    });
+    hooks::install::<Cascades>();
 }
 
-/// What EXPLAIN says. Where the extension is off, its output stays PostgreSQL's own.
-fn planner_name(statement: Ptr<PlannedStmt>) -> Option<&'static std::ffi::CStr> {
-    if is_ours(statement) { Some(c"pg_cascades") } else { is_active().then_some(c"PostgreSQL") }
+struct Cascades;
+
+impl hooks::Planner for Cascades {
+    #[inline(always)]
+    fn waves_through(query: Ptr<Query>) -> bool {
+        let Some(installed) = installation::known() else { return false };
+        if !installed.has_extension || !settings::is_enabled() {
+            return true;
+        }
+        let outcome = match gate::glance(query) {
+            _ if session::is_checking_foreign_key() => return true,
+            Glance::RowsGiven => Outcome::FastPath,
+            Glance::KnownLookup if !settings::is_forced() => Outcome::FastPath,
+            Glance::ChangesRows if settings::falls_back_silently() => Outcome::Fallback(Fallback::ChangesRows),
+            _ => return false,
+        };
+        outcome.count(installed, None);
+        true
+    }
+
+    fn plan(request: Request) -> Ptr<PlannedStmt> {
+        if !is_active() || session::is_checking_foreign_key() {
+            return request.pass_on(request.query);
+        }
+        choose_planner(request)
+    }
+
+    /// Where the extension is off, EXPLAIN's output stays PostgreSQL's own.
+    fn name(statement: Ptr<PlannedStmt>) -> Option<&'static std::ffi::CStr> {
+        if is_ours(statement) { Some(c"pg_cascades") } else { is_active().then_some(c"PostgreSQL") }
+    }
+
+    fn extensions_changed() {
+        installation::forget();
+    }
+
+    fn table_changed() {
+        gate::forget();
+    }
 }
 
 fn is_active() -> bool {
-    settings::ENABLE.get() && installation::current().has_extension
+    settings::is_enabled() && installation::current().has_extension
 }
 
-fn plan(request: Request) -> Ptr<PlannedStmt> {
-    if !is_active() || session::is_checking_foreign_key() {
-        return request.pass_on(request.query);
-    }
-    let source = match gate::route(request, settings::FORCE.get()) {
+fn choose_planner(request: Request) -> Ptr<PlannedStmt> {
+    let source = match gate::route(request, settings::is_forced()) {
         Ok(Route::Trivial) => {
-            Outcome::FastPath.count(None);
+            Outcome::FastPath.count(installation::current(), None);
             return request.pass_on(request.query);
         }
         Ok(Route::UnlessCheap) => {
             let theirs = request.pass_on(request.query.deep_copy());
             if gate::is_cheap(theirs) {
-                Outcome::FastPath.count(None);
+                Outcome::FastPath.count(installation::current(), None);
                 return theirs;
             }
             None
@@ -90,7 +118,7 @@ fn plan(request: Request) -> Ptr<PlannedStmt> {
     let started = Instant::now();
     match contained(|| plan_here(request, source)) {
         Ok(plan) => {
-            Outcome::Planned.count(Some(started.elapsed()));
+            Outcome::Planned.count(installation::current(), Some(started.elapsed()));
             plan
         }
         Err(reason) => fall_back(request, reason, Some(started.elapsed())),
@@ -99,7 +127,7 @@ fn plan(request: Request) -> Ptr<PlannedStmt> {
 
 fn fall_back(request: Request, reason: Fallback, time: Option<Duration>) -> Ptr<PlannedStmt> {
     reason.report();
-    Outcome::Fallback(reason).count(time);
+    Outcome::Fallback(reason).count(installation::current(), time);
     request.pass_on(request.query)
 }
 

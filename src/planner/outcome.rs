@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::fallback::Fallback;
-use crate::postgres::counters;
+use super::installation::Installation;
 
 pub enum Outcome {
     Planned,
@@ -18,14 +18,14 @@ impl Outcome {
     }
 
     /// `time` is what our optimizer has spent on the statement.
-    #[inline]
-    pub fn count(&self, time: Option<Duration>) {
+    #[inline(always)]
+    pub fn count(&self, installed: Installation, time: Option<Duration>) {
         let position = match self {
             Outcome::Planned => 0,
             Outcome::FastPath => 1,
             Outcome::Fallback(reason) => 2 + reason.position(),
         };
-        if let Some(tally) = counters::current().and_then(|counters| counters.outcomes.get(position)) {
+        if let Some(tally) = installed.counters.and_then(|counters| counters.outcomes.get(position)) {
             tally.statements.add(1);
             time.into_iter().for_each(|time| tally.add_time(time));
         }

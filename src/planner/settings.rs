@@ -31,13 +31,33 @@ enum Batch {
     Force,
 }
 
-pub static ENABLE: GucSetting<bool> = GucSetting::<bool>::new(true);
-pub static FORCE: GucSetting<bool> = GucSetting::<bool>::new(false);
+static ENABLE: GucSetting<bool> = GucSetting::<bool>::new(true);
+static FORCE: GucSetting<bool> = GucSetting::<bool>::new(false);
 pub static ON_FALLBACK: GucSetting<OnFallback> = GucSetting::<OnFallback>::new(OnFallback::Silent);
 static PARTITION_SELECTION: GucSetting<bool> = GucSetting::<bool>::new(true);
 static RUNTIME_FILTERS: GucSetting<bool> = GucSetting::<bool>::new(true);
 static BATCH: GucSetting<Batch> = GucSetting::<Batch>::new(Batch::On);
 static TRACE: GucSetting<bool> = GucSetting::<bool>::new(false);
+
+// These three are read for every statement, and `GucSetting::get` first asks which thread it is on.
+
+#[inline]
+pub fn is_enabled() -> bool {
+    // SAFETY: a backend has one thread.
+    unsafe { *ENABLE.as_ptr() }
+}
+
+#[inline]
+pub fn is_forced() -> bool {
+    // SAFETY: a backend has one thread.
+    unsafe { *FORCE.as_ptr() }
+}
+
+#[inline]
+pub fn falls_back_silently() -> bool {
+    // SAFETY: a backend has one thread.
+    unsafe { *ON_FALLBACK.as_ptr() == OnFallback::Silent as c_int }
+}
 
 pub fn define() {
     #[pg_guard]

@@ -30,7 +30,7 @@ unsafe extern "C-unwind" {
 /// Set from the moment that an error becomes a panic until its copy is raised.
 static UNWINDING: AtomicBool = AtomicBool::new(false);
 
-/// Covers the running of every plan. Call it once, when the library is loaded.
+/// Covers the running of our plans. Call it once, when the library is loaded.
 pub fn install() {
     let pgrx_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| match panic.payload().downcast_ref() {

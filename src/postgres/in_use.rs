@@ -4,15 +4,10 @@
 //! reads it, so the leaves that it may yet read are held open for the length of each such statement.
 
 use std::cell::RefCell;
-use std::ffi::c_char;
 use std::rc::{Rc, Weak};
-use std::sync::OnceLock;
 
 use pgrx::pg_guard;
-use pgrx::pg_sys::{
-    self, DestReceiver, List, NodeTag, Oid, ParamListInfo, PlannedStmt, ProcessUtility_hook_type,
-    ProcessUtilityContext, QueryCompletion, QueryEnvironment,
-};
+use pgrx::pg_sys::{self, List, NodeTag, Oid};
 
 use super::list;
 
@@ -30,8 +25,6 @@ const CHANGES: [NodeTag; 7] = [
 thread_local! {
     static CLAIMS: RefCell<Vec<Weak<[Oid]>>> = const { RefCell::new(Vec::new()) };
 }
-
-static PREVIOUS: OnceLock<ProcessUtility_hook_type> = OnceLock::new();
 
 /// Locked tables that count as in use for as long as this lives.
 pub struct Claim {
@@ -53,47 +46,14 @@ fn live_claims() -> Vec<Rc<[Oid]>> {
     CLAIMS.with_borrow(|claims| claims.iter().filter_map(Weak::upgrade).collect())
 }
 
-pub fn install() {
-    // SAFETY: hooks are set while the library loads.
-    unsafe {
-        PREVIOUS.get_or_init(|| pg_sys::ProcessUtility_hook);
-        pg_sys::ProcessUtility_hook = Some(run_utility);
-    }
-}
-
-// Unguarded, so that the statement's errors pass as they are.
-unsafe extern "C-unwind" {
-    fn standard_ProcessUtility(
-        statement: *mut PlannedStmt,
-        text: *const c_char,
-        is_read_only: bool,
-        context: ProcessUtilityContext::Type,
-        parameters: ParamListInfo,
-        environment: *mut QueryEnvironment,
-        destination: *mut DestReceiver,
-        completion: *mut QueryCompletion,
-    );
-}
-
-unsafe extern "C-unwind" fn run_utility(
-    statement: *mut PlannedStmt,
-    text: *const c_char,
-    is_read_only: bool,
-    context: ProcessUtilityContext::Type,
-    parameters: ParamListInfo,
-    environment: *mut QueryEnvironment,
-    destination: *mut DestReceiver,
-    completion: *mut QueryCompletion,
-) {
-    let next = PREVIOUS.get().copied().flatten().unwrap_or(standard_ProcessUtility);
-    // SAFETY: the hook's own arguments. Nothing here needs dropping, and an error closes the tables.
-    unsafe {
-        let is_change = CHANGES.contains(&(*(*statement).utilityStmt).type_);
-        let opened = if is_change { open_claimed() } else { std::ptr::null_mut() };
-        next(statement, text, is_read_only, context, parameters, environment, destination, completion);
-        if !opened.is_null() {
-            close_claimed(opened);
-        }
+/// Runs a utility statement of this kind. An error may jump over it, and closes the tables.
+#[inline]
+pub fn holding_claims(kind: NodeTag, run: impl FnOnce() + Copy) {
+    let opened = if CHANGES.contains(&kind) { open_claimed() } else { std::ptr::null_mut() };
+    run();
+    if !opened.is_null() {
+        // SAFETY: the list is the one just made.
+        unsafe { close_claimed(opened) };
     }
 }
 

@@ -132,7 +132,11 @@ pub fn preloading() -> Option<String> {
 }
 
 /// Whether the query is one of PostgreSQL's own, which look up or change the rows that a foreign key links.
+#[inline]
 pub fn is_checking_foreign_key() -> bool {
-    // SAFETY: reads a global of this one thread, which only those queries set.
-    unsafe { pg_sys::InNoForceRLSOperation() }
+    // Unguarded: it only reads a global, which only those queries set.
+    unsafe extern "C" {
+        safe fn InNoForceRLSOperation() -> bool;
+    }
+    InNoForceRLSOperation()
 }

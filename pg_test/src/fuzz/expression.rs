@@ -155,6 +155,7 @@ impl Generator<'_> {
                 let (first_bound, second_bound) = (self.literal(kind), self.expression(second.kind, scope, 0));
                 format!("({left}, {}) {} ({first_bound}, {second_bound})", second.sql, self.comparison())
             }
+            22 if random.percent(30) => format!("hashtext({left}::text) {} 0", self.comparison()),
             15 | 16 => {
                 let right = self.expression(random.pick(kind.comparable()), scope, depth);
                 format!("{left} {} {right}", self.comparison())

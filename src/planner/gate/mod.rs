@@ -5,7 +5,7 @@ mod tables;
 use pgrx::pg_sys::{self, CmdType, NodeTag, Plan, PlannedStmt, Query, RTEKind};
 
 pub use self::tables::forget;
-use self::tables::{is_single_lookup, mentions};
+use self::tables::{is_known_lookup, is_single_lookup, mentions};
 use super::fallback::Fallback;
 use crate::bind::Unsupported;
 use crate::postgres::hooks::Request;
@@ -30,6 +30,32 @@ pub enum Route {
     Insert {
         source: i32,
     },
+}
+
+/// What can be told of the commonest statements without a call to PostgreSQL.
+pub enum Glance {
+    KnownLookup,
+    /// An INSERT of one row.
+    RowsGiven,
+    ChangesRows,
+    Other,
+}
+
+#[inline(always)]
+pub fn glance(query: Ptr<Query>) -> Glance {
+    let only_fetches = || query.rowMarks.is_null() && reads_one_table(query) && !summarizes(query);
+    match query.commandType {
+        CmdType::CMD_SELECT if only_fetches() && is_known_lookup(query) => Glance::KnownLookup,
+        CmdType::CMD_INSERT if query.entries().len() == 1 => Glance::RowsGiven,
+        CmdType::CMD_SELECT | CmdType::CMD_INSERT => Glance::Other,
+        _ => Glance::ChangesRows,
+    }
+}
+
+#[inline(always)]
+fn reads_one_table(query: Ptr<Query>) -> bool {
+    let is_table = |entry: Ptr<pg_sys::RangeTblEntry>| entry.rtekind == RTEKind::RTE_RELATION;
+    query.entries().len() == 1 && !query.hasSubLinks && query.entries().all(is_table)
 }
 
 pub fn is_cheap(statement: Ptr<PlannedStmt>) -> bool {
@@ -67,6 +93,7 @@ pub fn may_scroll(request: Request) -> bool {
     request.wants(pg_sys::CURSOR_OPT_SCROLL) || (is_undeclared && usually_can)
 }
 
+#[inline]
 fn summarizes(query: Ptr<Query>) -> bool {
     query.hasAggs || query.hasWindowFuncs || !query.groupClause.is_null() || !query.distinctClause.is_null()
 }
@@ -92,8 +119,7 @@ fn route_insert(query: Ptr<Query>, is_forced: bool) -> Result<Route, Fallback> {
 }
 
 fn route_select(query: Ptr<Query>) -> Route {
-    let is_single = query.entries().len() == 1 && !query.hasSubLinks && query.entry(1).rtekind == RTEKind::RTE_RELATION;
-    let summarizes = summarizes(query);
+    let (is_single, summarizes) = (reads_one_table(query), summarizes(query));
     if is_single && !summarizes && is_single_lookup(query) {
         return Route::Trivial;
     }

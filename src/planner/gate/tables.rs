@@ -2,35 +2,46 @@
 
 use pgrx::pg_sys::{self, NodeTag, Query, RTEKind, RangeTblEntry, Var};
 
+use crate::postgres::global::Global;
 use crate::postgres::node::Ptr;
 use crate::postgres::partition::top_key_columns;
 use crate::postgres::relation::{Class, with_relation};
 use crate::postgres::shards::has_shards;
 
-thread_local! {
-    /// The table, column and operator of the last lookup, so that a stream of them reads no catalog.
-    static LAST_LOOKUP: std::cell::Cell<Option<(pg_sys::Oid, i16, pg_sys::Oid)>> = const { std::cell::Cell::new(None) };
-}
+/// A table, a column of it, and an operator that compares the column with a value.
+type Lookup = (pg_sys::Oid, i16, pg_sys::Oid);
+
+/// Recent lookups by index, so that a stream of them reads no catalog.
+static LOOKUPS: [Global<Option<Lookup>>; 61] = [const { Global::new(None) }; 61];
 
 /// A table or an index has changed.
 pub fn forget() {
-    LAST_LOOKUP.set(None);
+    LOOKUPS.iter().for_each(|lookup| lookup.set(None));
+}
+
+/// The whole WHERE clause of a query on one table, if it is a lookup, and the place where that is remembered.
+#[inline(always)]
+fn lookup_of(query: Ptr<Query>) -> Option<(Lookup, &'static Global<Option<Lookup>>)> {
+    let call = query.join_tree()?.condition()?.cast::<pg_sys::OpExpr>()?;
+    let mut sides = call.operands();
+    let (table, column) = (query.entries().next()?.relid, sides.next()?.cast::<Var>()?.varattno);
+    let place = &LOOKUPS[(table.to_u32() as usize + column as u16 as usize) % LOOKUPS.len()];
+    matches!(sides.next()?.tag(), NodeTag::T_Const | NodeTag::T_Param).then_some(((table, column, call.opno), place))
+}
+
+/// For a query on one table.
+#[inline(always)]
+pub fn is_known_lookup(query: Ptr<Query>) -> bool {
+    lookup_of(query).is_some_and(|(lookup, place)| place.get() == Some(lookup))
 }
 
 /// For a query on one table.
 pub fn is_single_lookup(query: Ptr<Query>) -> bool {
-    let shape = query.join_tree().and_then(|from| from.condition()?.cast::<pg_sys::OpExpr>()).and_then(|call| {
-        let mut sides = call.operands();
-        let column = sides.next()?.cast::<Var>()?;
-        let is_value = matches!(sides.next()?.tag(), NodeTag::T_Const | NodeTag::T_Param);
-        is_value.then(|| (query.entry(1).relid, column.varattno, call.opno))
-    });
-    if shape.is_some() && shape == LAST_LOOKUP.get() {
-        return true;
-    }
     let table = Mention { query, index: 1 };
     let is_lookup = !table.has_open_partitions() && table.is_indexed();
-    LAST_LOOKUP.set(shape.filter(|_| is_lookup));
+    if let Some((lookup, place)) = lookup_of(query).filter(|_| is_lookup) {
+        place.set(Some(lookup));
+    }
     is_lookup
 }
 

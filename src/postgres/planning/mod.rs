@@ -13,8 +13,19 @@ use super::version::Permission;
 /// Plans of ours depend on this made-up catalog row. The plan cache ignores it and keeps it, so it marks them.
 const MARK: (i32, u32) = (pg_sys::SysCacheIdentifier::AGGFNOID as i32, 0xCA5C_ADE5);
 
+#[inline]
 pub fn is_ours(statement: Ptr<PlannedStmt>) -> bool {
     statement.dependencies().any(|item| (item.cacheId, item.hashValue) == MARK)
+}
+
+/// A worker's part of a plan has lost the mark.
+///
+/// # Safety
+/// `query` is what an executor hook was given.
+#[inline]
+pub unsafe fn may_run_our_nodes(query: *mut pg_sys::QueryDesc) -> bool {
+    // SAFETY: passed on to the caller, and a global of this one thread.
+    unsafe { Ptr::new((*query).plannedstmt).is_some_and(is_ours) || pg_sys::ParallelWorkerNumber >= 0 }
 }
 
 #[derive(Clone, Copy)]

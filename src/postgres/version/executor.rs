@@ -1,12 +1,13 @@
 //! The executor's hooks, and those of its routines that our nodes call.
 
 use std::ffi::c_void;
-use std::sync::OnceLock;
 
 use pgrx::pg_sys::{self, BufFile, EState, IndexScanDesc, QueryDesc, Relation, ScanDirection, Snapshot};
 
 use crate::postgres::error::keeping_errors_whole;
+use crate::postgres::global::Global;
 use crate::postgres::node::Ptr;
+use crate::postgres::planning::may_run_our_nodes;
 
 cfg_select! {
     feature = "pg15" => { pub use pg_sys::ExecAggTransReparent as ExecAggCopyTransValue; }
@@ -20,9 +21,11 @@ macro_rules! run_hook {
         }
 
         unsafe extern "C-unwind" fn run($($argument: $type),*) {
-            let next = PREVIOUS_RUN.get().copied().flatten().unwrap_or(standard_ExecutorRun);
+            let (next, (query, ..)) = (PREVIOUS_RUN.get().unwrap_or(standard_ExecutorRun), ($($argument),*));
             // SAFETY: PostgreSQL's own arguments, and nothing here needs dropping.
-            unsafe { keeping_errors_whole(|| next($($argument),*)) }
+            unsafe {
+                if may_run_our_nodes(query) { keeping_errors_whole(|| next($($argument),*)) } else { next($($argument),*) }
+            }
         }
     };
 }
@@ -32,13 +35,13 @@ cfg_select! {
     _ => { run_hook!(query: *mut QueryDesc, direction: ScanDirection::Type, count: u64, once: bool); }
 }
 
-static PREVIOUS_RUN: OnceLock<pg_sys::ExecutorRun_hook_type> = OnceLock::new();
+static PREVIOUS_RUN: Global<pg_sys::ExecutorRun_hook_type> = Global::new(None);
 
-/// Has every plan run inside [`keeping_errors_whole`]. Call it once, when the library is loaded.
+/// Has our plans run inside [`keeping_errors_whole`]. Call it once, when the library is loaded.
 pub fn hook_executor_run() {
     // SAFETY: a backend has one thread.
     unsafe {
-        PREVIOUS_RUN.get_or_init(|| pg_sys::ExecutorRun_hook);
+        PREVIOUS_RUN.set(pg_sys::ExecutorRun_hook);
         pg_sys::ExecutorRun_hook = Some(run);
     }
 }

@@ -11,8 +11,8 @@ use std::time::Instant;
 
 use pgrx::pg_guard;
 use pgrx::pg_sys::{
-    self, BufferUsage, CmdType, DestReceiver, ExplainState, IntoClause, Node, NodeTag, ParamListInfo, PlannedStmt,
-    ProcessUtilityContext, Query, QueryCompletion, QueryDesc, QueryEnvironment,
+    self, BufferUsage, CmdType, ExplainState, IntoClause, Node, NodeTag, ParamListInfo, PlannedStmt, Query, QueryDesc,
+    QueryEnvironment,
 };
 
 use super::name_planner;
@@ -32,16 +32,6 @@ type ExplainHook = unsafe extern "C-unwind" fn(
 // Without pgrx's guards, which would change the errors that pass through.
 unsafe extern "C-unwind" {
     fn standard_ExecutorEnd(query: *mut QueryDesc);
-    fn standard_ProcessUtility(
-        statement: *mut PlannedStmt,
-        text: *const c_char,
-        is_read_only: bool,
-        context: ProcessUtilityContext::Type,
-        parameters: ParamListInfo,
-        environment: *mut QueryEnvironment,
-        receiver: *mut DestReceiver,
-        completion: *mut QueryCompletion,
-    );
     fn ExplainOneUtility(
         statement: *mut Node,
         into: *mut IntoClause,
@@ -54,7 +44,6 @@ unsafe extern "C-unwind" {
 
 #[derive(Clone, Copy)]
 struct Previous {
-    utility: pg_sys::ProcessUtility_hook_type,
     explain: pg_sys::ExplainOneQuery_hook_type,
     end: pg_sys::ExecutorEnd_hook_type,
 }
@@ -68,12 +57,7 @@ fn previous() -> Previous {
 pub fn install() {
     // SAFETY: a backend has one thread.
     unsafe {
-        PREVIOUS.get_or_init(|| Previous {
-            utility: pg_sys::ProcessUtility_hook,
-            explain: pg_sys::ExplainOneQuery_hook,
-            end: pg_sys::ExecutorEnd_hook,
-        });
-        pg_sys::ProcessUtility_hook = Some(process_utility);
+        PREVIOUS.get_or_init(|| Previous { explain: pg_sys::ExplainOneQuery_hook, end: pg_sys::ExecutorEnd_hook });
         pg_sys::ExplainOneQuery_hook = Some(explain);
         pg_sys::ExecutorEnd_hook = Some(end);
     }
@@ -133,29 +117,17 @@ unsafe extern "C-unwind" fn explain(
     }
 }
 
-unsafe extern "C-unwind" fn process_utility(
-    statement: *mut PlannedStmt,
-    text: *const c_char,
-    is_read_only: bool,
-    context: ProcessUtilityContext::Type,
-    parameters: ParamListInfo,
-    environment: *mut QueryEnvironment,
-    receiver: *mut DestReceiver,
-    completion: *mut QueryCompletion,
-) {
-    let next = previous().utility.unwrap_or(standard_ProcessUtility);
-    // SAFETY: PostgreSQL's own arguments.
-    unsafe { next(redirect(statement), text, is_read_only, context, parameters, environment, receiver, completion) }
-}
-
 impl Tagged for pg_sys::ExplainStmt {
     const TAG: NodeTag = NodeTag::T_ExplainStmt;
 }
 
 /// EXPLAIN of a utility statement such as EXECUTE bypasses [`explain`], unless that statement is labelled a SELECT. No
 /// other extension's hook may see the label, so it is left off when one comes before ours.
+///
+/// # Safety
+/// `statement` is a utility statement.
 #[pg_guard]
-unsafe extern "C-unwind" fn redirect(statement: *mut PlannedStmt) -> *mut PlannedStmt {
+pub unsafe extern "C-unwind" fn with_explain_hooked(statement: *mut PlannedStmt) -> *mut PlannedStmt {
     // SAFETY: a utility statement, which outlives the copies of its nodes.
     let redirected = || unsafe {
         let outer = Ptr::new(statement)?;

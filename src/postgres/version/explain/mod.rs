@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, ExplainState, PlannedStmt};
 
+pub use self::hooks::with_explain_hooked;
 use crate::postgres::node::Ptr;
 
 pub type PlannerName = fn(Ptr<PlannedStmt>) -> Option<&'static CStr>;

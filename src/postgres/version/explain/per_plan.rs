@@ -17,6 +17,14 @@ pub fn install() {
     }
 }
 
+/// The hook sees every EXPLAIN as it is.
+///
+/// # Safety
+/// `statement` is a utility statement.
+pub unsafe fn with_explain_hooked(statement: *mut PlannedStmt) -> *mut PlannedStmt {
+    statement
+}
+
 unsafe extern "C-unwind" fn after_plan(
     statement: *mut PlannedStmt,
     into: *mut IntoClause,
