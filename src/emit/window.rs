@@ -5,7 +5,7 @@ use pgrx::pg_sys;
 use super::frame::{Frame, Input};
 use super::{Bound, Emitter, Node, Want};
 use crate::executor::spec::{FrameEnd, RankLimit, Spec, WindowSpec};
-use crate::optimizer::ir::{ColId, Expr, GroupKey, Role, Strategy, Window};
+use crate::optimizer::ir::{ColId, ColSet, Expr, GroupKey, Role, Strategy, Window};
 use crate::optimizer::physical::{Engine, Physical, Plan};
 use crate::postgres::expr;
 use crate::postgres::node::{Ptr, list_of};
@@ -16,6 +16,13 @@ impl Emitter<'_> {
         let is_costly = window.calls.iter().any(|(_, call)| call.has_subplan() || call.is_volatile());
         if is_costly && want.plain_columns(&plan.columns).is_none() {
             return self.above(plan, want, Engine::Rows);
+        }
+        // WindowAgg computes its output before it filters, so the select list would meet the rejected rows.
+        if !want.quals.is_empty() && want.targets.iter().any(|target| !matches!(target, Expr::Column(_))) {
+            let columns: Vec<ColId> = ColSet::of(&want.targets).within(&plan.columns).iter().collect();
+            let node = self.window(plan, window, Want { targets: Want::of(&columns).targets, ..want.clone() });
+            let engine = if plan.batched { Engine::Batches } else { Engine::Rows };
+            return self.evaluate(plan, Input { node, columns }, &Want { quals: vec![], ..want }, engine);
         }
         let Physical::Plain(op) = &plan.op else { unreachable!("a window has one implementation") };
         let bound = self.rank_limit(&plan.inputs[0], window, &want).map_or(Bound::All, Bound::Ranks);

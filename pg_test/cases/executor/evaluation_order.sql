@@ -25,3 +25,8 @@ select count(*) from f a join f b using (id) where 1000 / a.divisor > 1 and a.id
 select (with f as materialized (select f.* from fraction f join listed x using (id) where x.id > l.id)
         select count(*) from f where 1000 / divisor > 1)
 from listed l where id < 4;
+
+-- A select list comes after a condition on a window function.
+select 1000 / (place - 1) from (select dense_rank() over (order by divisor) as place from fraction) f where place <> 1;
+select id, 1000 / divisor from (select *, lag(id) over (order by id) as before from fraction) f
+where divisor <> 0 or before > 5000;
