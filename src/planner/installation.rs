@@ -13,6 +13,7 @@ pub struct Installation {
 }
 
 static KNOWN: Global<Option<Installation>> = Global::new(None);
+static HAS_CHANGED: Global<bool> = Global::new(false);
 
 /// Without reading the catalog.
 #[inline]
@@ -21,7 +22,12 @@ pub fn known() -> Option<Installation> {
 }
 
 pub fn current() -> Installation {
-    known().unwrap_or_else(|| {
+    // A lookup may itself learn of a change, which outdates the lookups before it.
+    loop {
+        if let Some(known) = known() {
+            return known;
+        }
+        HAS_CHANGED.set(false);
         let is_created = has_extension(c"pg_cascades");
         let found = Installation {
             has_extension: is_created,
@@ -29,13 +35,13 @@ pub fn current() -> Installation {
             has_timescaledb: has_extension(c"timescaledb"),
             counters: is_created.then(counters::current).flatten(),
         };
-        KNOWN.set(Some(found));
-        found
-    })
+        KNOWN.set(Some(found).filter(|_| !HAS_CHANGED.get()));
+    }
 }
 
 /// Cached plans were made under the old state of things.
 pub fn forget() {
+    HAS_CHANGED.set(true);
     if KNOWN.take().is_some() {
         forget_plans();
     }

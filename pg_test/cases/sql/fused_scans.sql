@@ -29,3 +29,9 @@ having sum(price) > (select sum(price) / 38 from sale join shop s on s.id = shop
 -- What can fail is only computed for those who ask.
 select case when (select count(*) from sale where day = 5) > 0 then 1 else (select sum(1 / day) from sale where day < 5) end;
 select case when (select count(*) from sale where day = 5) > 0 then 1 else (select count(*) from sale where 1 / day > 0) end;
+
+-- A subquery that runs for each row stays with the leader, once it reads the shared pass.
+--! batch CTE fused
+select count(*) from sale
+where day < 2 and item <> all (select count(*) % 7 from sale where day < 10 group by shop)
+  and item <> all (select max(item) from sale where day > 85 group by shop);

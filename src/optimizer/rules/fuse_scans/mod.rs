@@ -88,8 +88,27 @@ fn adopt(fusion: Fusion, statement: &mut Statement, context: Context) {
         });
         rel
     });
+    keep_readers_from_workers(statement);
     simplify(statement, context);
     prune(statement, context);
+}
+
+/// A subquery that runs for each row cannot do so in a worker, now that it reads a CTE.
+fn keep_readers_from_workers(statement: &mut Statement) {
+    fn mark(expr: &mut Expr, subqueries: &[Subquery]) {
+        expr.args_mut().iter_mut().for_each(|argument| mark(argument, subqueries));
+        if let Expr::Subquery(call, args) = expr
+            && !args.is_empty()
+            && !subqueries[call.id].tree.rel.facts().parallel_safe
+        {
+            *call = Rc::new(SubqueryCall { facts: Facts { parallel_safe: false, ..call.facts }, ..**call });
+        }
+    }
+    for position in 0..statement.trees().count() {
+        let mut rel = std::mem::take(&mut statement.tree_mut(position).rel);
+        rel.walk_mut(&mut |rel| rel.op.exprs_mut().into_iter().for_each(|expr| mark(expr, &statement.subqueries)));
+        statement.tree_mut(position).rel = rel;
+    }
 }
 
 /// A column of a CTE's only row, as a value that parallel workers can be handed.
