@@ -19,7 +19,7 @@ use crate::optimizer::{
 };
 use crate::postgres::collation::Collation;
 use crate::postgres::node::Ptr;
-use crate::postgres::planning::{Planning, Wishes};
+use crate::postgres::planning::{PathCost, Planning, Wishes};
 use crate::postgres::version::{self, Permission};
 use crate::postgres::{expr, lookup};
 
@@ -78,7 +78,7 @@ impl Database {
         let bound = BoundTable::new(entry, permission, self.planning.add_entry(entry, permission), partitions);
         // A shard that a cursor first contacts after a savepoint would lose the scan at a rollback to it.
         let sharded = bound.has_shards() && self.settings.cursor_fraction.is_none();
-        let table = Table { sharded, ..bound.describe(self.tables.borrow().len()) };
+        let table = Table { sharded, ..bound.describe(self.tables.borrow().len(), self.planning) };
         self.tables.borrow_mut().push(Rc::new(bound));
         table
     }
@@ -123,27 +123,29 @@ impl Database {
             .collect()
     }
 
-    fn path_cost(
-        &self,
-        scan: &ScanRequest,
-        leaf: Option<Oid>,
-        terms: &Delegation,
-    ) -> Option<crate::postgres::planning::PathCost> {
+    /// Whether a condition is tested above PostgreSQL's plan for a table, and not in it. That planner is given no
+    /// subplans. And `postgres_fdw` runs a subquery just before it sends the value, and fails if that has left a
+    /// request for another shard pending on its connection.
+    pub fn withholds(&self, table: &Table, condition: &Expr) -> bool {
+        let sharded = || self.tables.borrow().iter().filter(|table| table.has_shards()).count();
+        condition.has_subplan() || (condition.has_subquery() && self.table(table).has_shards() && sharded() > 1)
+    }
+
+    /// Nothing if there is no such plan.
+    fn path_cost(&self, scan: &ScanRequest, leaf: Option<Oid>, terms: &Delegation) -> Option<PathCost> {
         let (table, attnos) = self.table(scan.table).single(leaf, &attnos(scan));
         let outputs =
             terms.order.iter().map(|(value, _)| value.clone()).chain(scan.own.iter().copied().map(Expr::Column));
         let targets = outputs.map(|value| self.sketch(&value, scan, &attnos)).collect();
         let order: Vec<_> = terms.order.iter().map(|(_, key)| *key).enumerate().collect();
         let query = table.select(targets, self.sketches(scan.conditions, scan, &attnos), &order);
-        Wishes { share: terms.share, divided: terms.divided, parameters: vec![0], by_leaf: false }.cost(query)
+        let wishes = Wishes { share: terms.share, divided: terms.divided, parameters: vec![0], by_leaf: false };
+        // A sort would compute its keys for the rows that a withheld condition rejects too. Other leaves may need one.
+        let may_sort = !terms.order.iter().any(|(value, _)| value.facts().can_fail)
+            || !scan.conditions.iter().any(|condition| self.withholds(scan.table, condition));
+        wishes.cost(query).filter(|cost| may_sort || (cost.only_walks_index && leaf.is_none()))
     }
-}
 
-fn attnos(scan: &ScanRequest) -> Vec<Attno> {
-    scan.own.iter().map(|column| scan.columns[*column].attno).collect()
-}
-
-impl Database {
     /// Where the window's frame ends, if it starts with the partition and has neither offset nor exclusion.
     pub fn frame_end(&self, window: &ir::Window) -> Option<FrameEnd> {
         use pg_sys::*;
@@ -161,6 +163,10 @@ impl Database {
             () => Some(FrameEnd::LastPeer),
         }
     }
+}
+
+fn attnos(scan: &ScanRequest) -> Vec<Attno> {
+    scan.own.iter().map(|column| scan.columns[*column].attno).collect()
 }
 
 impl Catalog for Database {

@@ -51,6 +51,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn entry(&mut self, index: i32) -> Bound<Rel> {
+        self.level().named.insert(index);
         let query = self.level().query;
         let entry = query.entry(index);
         let rel = match entry.rtekind {
@@ -137,15 +138,18 @@ impl Binder<'_> {
             level.columns.insert((index, attno), column);
             column
         });
-        let scan = Rel::leaf(Op::Scan(Rc::new(table), own.collect()));
-        let mut rel = self.computed_columns(scan, index, generated)?;
-        if !is_row_stored {
-            rel = self.with_whole_row(rel, entry, index)?;
-        }
-        for policy in entry.policies() {
+        let mut rel = Rel::leaf(Op::Scan(Rc::new(table), own.collect()));
+        // Virtual columns are computed anew above each policy. Otherwise a leakproof condition on one would take its
+        // expression past the barrier, to fail on a hidden row.
+        let mut policies = entry.policies();
+        loop {
+            if !is_row_stored {
+                rel = self.computed_columns(rel, index, generated.clone())?;
+                rel = self.with_whole_row(rel, entry, index)?;
+            }
+            let Some(policy) = policies.next() else { return Ok(rel) };
             rel = rel.filter(self.conditions(Some(policy))?).under(Op::Barrier(Against::Leaks));
         }
-        Ok(rel)
     }
 
     fn function_entry(&mut self, entry: Ptr<RangeTblEntry>, index: i32) -> Bound<Rel> {

@@ -12,7 +12,7 @@ mod set_operation;
 mod tables;
 mod templates;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use pgrx::pg_sys::{self, Query};
 
 pub use self::catalog::Database;
@@ -79,6 +79,8 @@ struct Binder<'a> {
 struct Level {
     query: Ptr<Query>,
     references: References,
+    /// The range table entries that FROM has named so far.
+    named: HashSet<i32>,
     /// By range table entry and attribute number.
     columns: HashMap<(i32, Attno), ColId>,
     /// In the order of the query's WITH list.
@@ -100,6 +102,7 @@ impl Level {
         Level {
             query,
             references,
+            named: HashSet::new(),
             columns: HashMap::new(),
             ctes,
             keys: vec![],
@@ -130,8 +133,19 @@ impl Binder<'_> {
         self.levels.push(Level::new(query, References::of(query)));
         self.depth = self.depth.max(self.levels.len());
         let tree = self.select(query);
+        self.require_unnamed_entries();
         self.levels.pop();
         tree
+    }
+
+    /// A rule's action carries the target of the statement that fired it, so that its privileges are checked.
+    fn require_unnamed_entries(&mut self) {
+        let (planning, level) = (self.database.planning, self.level());
+        for (entry, _) in level.query.entries().zip(1..).filter(|(_, index)| !level.named.contains(index)) {
+            if let Some(permission) = level.query.permission(entry) {
+                planning.add_entry(entry, Some(permission));
+            }
+        }
     }
 
     fn check_depth(&self) -> Bound<()> {

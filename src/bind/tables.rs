@@ -9,7 +9,7 @@ use crate::optimizer::ir::{Attno, Index, Partitioning, Table};
 use crate::optimizer::{ColumnStatistics, Survey};
 use crate::postgres::node::Ptr;
 use crate::postgres::partition::PartitionTree;
-use crate::postgres::planning::SingleTable;
+use crate::postgres::planning::{Planning, SingleTable};
 use crate::postgres::relation::{self, Class, Size, Statistics, with_relation};
 use crate::postgres::version::Permission;
 
@@ -132,7 +132,7 @@ impl BoundTable {
         relation::column_name(self.entry.relid, attno).unwrap_or_else(|| "*".into())
     }
 
-    pub fn describe(&self, handle: usize) -> Table {
+    pub fn describe(&self, handle: usize, planning: Planning) -> Table {
         let (class, sample) = (self.class, self.entry.sample());
         let has_heirs = self.entry.inh && class.has_children && self.partitions.is_none();
         let all_heaps = self
@@ -158,6 +158,9 @@ impl BoundTable {
         });
         with_relation(self.entry.relid, |relation| {
             let indexes = relation.indexes();
+            if indexes.iter().any(|facts| facts.is_too_new) {
+                planning.mark_transient();
+            }
             // Heirs and foreign servers are not held to the table's constraints.
             if !has_heirs && all_heaps {
                 table.not_null = relation.not_null();

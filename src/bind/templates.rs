@@ -220,7 +220,19 @@ pub fn is_strict(node: Ptr) -> bool {
         let array = part.cast::<pg_sys::ScalarArrayOpExpr>().and_then(|test| test.operands().nth(1));
         array.is_some_and(|array| array.array_length().is_none_or(|length| length == 0))
     };
-    !node.calls_nonstrict() && !node.contains(&may_be_empty)
+    !node.calls_nonstrict() && !node.contains(&|part| may_be_empty(part) || !may_pass_nulls_on(part))
+}
+
+/// PostgreSQL's own test trusts every kind of node that it does not list, such as JSON_EXISTS with PASSING.
+fn may_pass_nulls_on(node: Ptr) -> bool {
+    use NodeTag::*;
+    let is_leaf = matches!(node.tag(), T_Var | T_Const | T_Param | T_CaseTestExpr | T_SQLValueFunction);
+    let is_call = matches!(node.tag(), T_FuncExpr | T_OpExpr | T_ScalarArrayOpExpr | T_BoolExpr | T_List);
+    let is_cast = matches!(
+        node.tag(),
+        T_RelabelType | T_CoerceViaIO | T_ArrayCoerceExpr | T_ConvertRowtypeExpr | T_CoerceToDomain
+    );
+    is_leaf || is_call || is_cast || matches!(node.tag(), T_FieldSelect | T_SubscriptingRef)
 }
 
 fn role(node: Ptr) -> Role {

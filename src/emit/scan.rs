@@ -130,9 +130,8 @@ impl Emitter<'_> {
     }
 
     pub(super) fn delegated(&mut self, plan: &Plan, scan: &Scan, terms: &Delegation, mut want: Want) -> Node {
-        // PostgreSQL's planner is given no subplans, and no conditions that it might move ahead of a security policy.
         let (kept, given): (Vec<&Expr>, Vec<&Expr>) =
-            scan.conditions.iter().partition(|condition| self.withholds(scan, condition));
+            scan.conditions.iter().partition(|condition| self.database.withholds(&scan.table, condition));
         want.quals.splice(0..0, cheapest_first(kept));
         let is_simple = |target: &Expr| !target.has_subplan() && !target.is_volatile();
         let is_direct = want.quals.is_empty() && want.targets.iter().all(is_simple);

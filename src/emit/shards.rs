@@ -23,20 +23,14 @@ struct Graft {
 }
 
 impl Emitter<'_> {
-    /// Whether PostgreSQL's plan for a table must not be given `condition`. `postgres_fdw` runs a subquery just before
-    /// it sends the value, and fails if that has left a request for another shard pending on its connection.
-    pub(super) fn withholds(&self, scan: &Scan, condition: &Expr) -> bool {
-        let sharded = || self.database.tables.borrow().iter().filter(|table| table.has_shards()).count();
-        condition.has_subplan()
-            || (condition.has_subquery() && self.database.table(&scan.table).has_shards() && sharded() > 1)
-    }
-
     pub(super) fn shard_scan(&mut self, plan: &Plan, scan: &Scan, selectors: &[Channel], mut want: Want) -> Node {
         if Facts::of(want.exprs()).is_volatile() {
             return self.above(plan, want, Engine::Rows);
         }
-        want.quals
-            .splice(0..0, cheapest_first(scan.conditions.iter().filter(|condition| self.withholds(scan, condition))));
+        want.quals.splice(
+            0..0,
+            cheapest_first(scan.conditions.iter().filter(|condition| self.database.withholds(&scan.table, condition))),
+        );
         let row: Vec<ColId> = want.columns().within(&plan.columns).iter().collect();
         let graft = self.graft_shards(scan, selectors, &Want::of(&row).targets, &[]);
         self.over_shards(plan, scan, selectors, graft, row, &want)
@@ -62,7 +56,8 @@ impl Emitter<'_> {
     fn graft_shards(&mut self, scan: &Scan, selectors: &[Channel], targets: &[Expr], groups: &[GroupKey]) -> Graft {
         let mut frame = self.table_frame(scan, 1);
         let outputs = self.translate_all(&mut frame, targets);
-        let given: Vec<&Expr> = scan.conditions.iter().filter(|condition| !self.withholds(scan, condition)).collect();
+        let given: Vec<&Expr> =
+            scan.conditions.iter().filter(|condition| !self.database.withholds(&scan.table, condition)).collect();
         let (mut conditions, mut keys) = (self.translate_all(&mut frame, given), vec![]);
         for channel in selectors {
             let (channel, sent) = (self.channels[channel].slot, self.channels[channel].keys.clone());

@@ -97,6 +97,8 @@ fields! {
     RelabelType { operand: arg -> Option<Node>, }
     Aggref { inputs: args -> [pg_sys::TargetEntry], filter: aggfilter -> Option<Node>, order_by: aggorder -> [pg_sys::SortGroupClause], }
     GroupingFunc { references: refs -> Integers, }
+    ProjectionPath { input: subpath -> Option<pg_sys::Path>, }
+    SortPath { input: subpath -> Option<pg_sys::Path>, }
     Plan { outputs: targetlist -> [pg_sys::TargetEntry], outer: lefttree -> Option<pg_sys::Plan>, init_plans: initPlan -> [pg_sys::SubPlan], }
     PlanState { planned: plan -> Option<pg_sys::Plan>, estate: state -> Option<pg_sys::EState>, }
     PlannedStmt { plan: planTree -> Option<pg_sys::Plan>, dependencies: invalItems -> [pg_sys::PlanInvalItem], }

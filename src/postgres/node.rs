@@ -35,7 +35,7 @@ tagged! {
 tagged! {
     Alias = T_Alias, CommonTableExpr = T_CommonTableExpr, FromExpr = T_FromExpr, JoinExpr = T_JoinExpr, List = T_List,
     PlannerGlobal = T_PlannerGlobal, PlannerInfo = T_PlannerInfo, Query = T_Query, RangeTblEntry = T_RangeTblEntry,
-    RangeTblRef = T_RangeTblRef, RelOptInfo = T_RelOptInfo,
+    RangeTblRef = T_RangeTblRef, RelOptInfo = T_RelOptInfo, ProjectionPath = T_ProjectionPath, SortPath = T_SortPath,
     RangeTblFunction = T_RangeTblFunction, PlanInvalItem = T_PlanInvalItem, SetOperationStmt = T_SetOperationStmt, SortGroupClause = T_SortGroupClause,
 }
 

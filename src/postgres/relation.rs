@@ -40,7 +40,10 @@ impl Class {
         // SAFETY: reads shared state.
         let is_standby = unsafe { pg_sys::RecoveryInProgress() };
         let has_storage = |row: &pg_sys::FormData_pg_class| {
-            row.relispopulated && (!is_standby || row.relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT)
+            // From 17 on, a partitioned table may name an access method for its future partitions.
+            row.relkind as u8 != pg_sys::RELKIND_PARTITIONED_TABLE
+                && row.relispopulated
+                && (!is_standby || row.relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT)
         };
         let read = |row: &pg_sys::FormData_pg_class, _| Class {
             is_heap: row.relam == pg_sys::HEAP_TABLE_AM_OID && has_storage(row) && !version::snapshots_can_expire(),
@@ -108,6 +111,20 @@ pub fn with_relation<T>(table: Oid, read: impl FnOnce(Relation) -> T) -> T {
 pub struct IndexFacts {
     pub index: Index,
     pub is_key: bool,
+    /// See [`is_too_new`].
+    pub is_too_new: bool,
+}
+
+/// An index that was built over broken update chains may lack rows that this transaction's snapshots see.
+///
+/// # Safety
+/// The index is open.
+pub(super) unsafe fn is_too_new(index: pg_sys::Relation) -> bool {
+    // SAFETY: an open index keeps a copy of its row of pg_index.
+    unsafe {
+        let made_by = || pg_sys::htup::HeapTupleHeaderGetXmin((*(*index).rd_indextuple).t_data);
+        (*(*index).rd_index).indcheckxmin && !pg_sys::TransactionIdPrecedes(made_by(), pg_sys::TransactionXmin)
+    }
 }
 
 impl<'a> Relation<'a> {
@@ -211,9 +228,12 @@ impl<'a> Relation<'a> {
         let plain = is_btree && expressions.iter().all(Option::is_none) && (0..keys.len()).all(is_native);
         let mut columns: Vec<Attno> = keys.iter().copied().filter(|attno| *attno != 0).collect();
         expressions.iter().flatten().for_each(|part| part.node().visit_vars(&mut |var| columns.push(var.varattno)));
+        // SAFETY: the index is open.
+        let is_too_new = unsafe { is_too_new(self.raw()) };
         row.indisvalid.then_some(IndexFacts {
             index: Index { columns, plain },
-            is_key: plain && row.indisunique && row.indimmediate,
+            is_key: plain && row.indisunique && row.indimmediate && !is_too_new,
+            is_too_new,
         })
     }
 }

@@ -62,3 +62,9 @@ create index on reading (meter, taken);
 vacuum analyze reading;
 --! plan Index Only Scan Backward
 select id, (select max(taken) from reading where meter = id) from generate_series(1, 9) id;
+
+-- No sort key is computed for a row that a subquery rejects, and an index still gives its order under such a condition.
+select id from item where id < 20 and (id in (select id from wanted) or shelf < 0) order by 1 / (id - 7), id limit 1;
+select id from item where id < 20 and (id in (select id from wanted) or shelf < 0) order by id, 1 / (id - 7) limit 1;
+--! plan item_code
+select code from item where id not in (select id from wanted where id > 0) or shelf < 0 order by lower(code) limit 3;

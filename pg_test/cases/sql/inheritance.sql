@@ -30,3 +30,11 @@ select id from vehicle where id > 3;
 --! since 18
 alter table vehicle add constraint known not null wheels not valid;
 select id from only vehicle where wheels is null;
+
+-- A partitioned table has no rows of its own, even if it names an access method.
+create table shell (id int) partition by list (id);
+create table kernel partition of shell default;
+insert into shell values (1);
+--! since 17
+alter table shell set access method heap;
+select count(*) from only shell;

@@ -71,3 +71,8 @@ set enable_nestloop = off;
 --! batch BatchHashJoin
 select l.id, k.title from loan l join book k on k.id = l.book_id and k.price > l.days;
 select k.id from book k where not exists (select from loan l where l.book_id = k.id and l.days > k.price);
+
+-- A NULL that is passed to a JSON path does not make the result NULL, so the join stays an outer join.
+--! since 17
+select a, b from generate_series(1, 2) a left join generate_series(1, 1) b on a = b
+where json_exists('{"k": 1}', '$.k' passing b as v);

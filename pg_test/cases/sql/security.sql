@@ -49,3 +49,29 @@ select r.id from reader r left join vault v on v.id = r.id;
 select id from reader where false and exists (select from reader) union all select id from vault where false;
 --! error 42501
 select id from note_low;
+
+-- A condition on a virtual column does not take the column's expression past a policy.
+reset role;
+create table badge (holder text, code text);
+insert into badge values ('pg_monitor', '1'), ('other', 'secret');
+--! since 18
+alter table badge add number int generated always as (code::int);
+alter table badge enable row level security;
+create policy own on badge using (lower(upper(lower(holder))) = current_user);
+grant select on badge to pg_monitor;
+set role pg_monitor;
+--! since 18
+--! plan Filter: ((lower(upper(lower(holder))) = CURRENT_USER) AND ((code)::integer = 1))
+select number from badge where number = 1;
+--! since 18
+select badge from badge where number = 1;
+
+-- The right to read a leaf under its policies does not open its statistics to a query on the parent.
+reset role;
+revoke select on note from pg_monitor;
+alter table note disable row level security;
+alter table note_low enable row level security;
+grant select on note_low to pg_monitor;
+set role pg_monitor;
+--! error 42501
+select id from note where id < 50 and body === 'mine';

@@ -76,3 +76,16 @@ fn extended_statistics_are_used() {
     );
     assert_estimated(&mut database, "select from place where city = 7 and zip = 7", 1.1);
 }
+
+#[test]
+fn the_right_to_read_a_table_covers_the_statistics_of_its_leaves() {
+    let mut database = with(
+        "create table sale (year int, price numeric) partition by list (year);
+         create table sale_1 partition of sale for values in (1);
+         create table sale_2 partition of sale for values in (2);
+         insert into sale select i % 2 + 1, i from generate_series(1, 2000) i;
+         grant select on sale to pg_monitor",
+    );
+    database.run("set role pg_monitor");
+    assert_estimated(&mut database, "select from sale where year = 1 and price < 100", 1.5);
+}

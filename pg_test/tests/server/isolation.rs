@@ -80,3 +80,14 @@ fn a_leaf_that_a_join_ruled_out_is_guarded_by_the_other_table() {
     second.run("commit");
     assert_eq!(first.failure("commit").sqlstate, "40001");
 }
+
+#[test]
+fn a_unique_index_says_nothing_of_rows_that_it_never_held() {
+    let mut database = library();
+    database.run("create table seat (number int, taken int); insert into seat values (1, 0), (1, 1)");
+    let mut other = database.connect();
+    database.run("begin isolation level repeatable read; select 1");
+    other.run("update seat set number = 2 where taken = 1");
+    other.run("create unique index on seat (number)");
+    database.assert_same("select id from branch left join seat on number = id");
+}

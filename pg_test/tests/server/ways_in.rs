@@ -152,3 +152,19 @@ fn the_action_of_a_rule() {
     database.run("create rule show as on update to branch do also values (old.city), (new.city)");
     database.assert_script_same("begin; update branch set city = 'moved' where id = 1; rollback");
 }
+
+#[test]
+fn a_rule_needs_the_privileges_of_the_statement_that_fires_it() {
+    let mut database = strict_library();
+    database.run(
+        "create view door as select 1 as id, 2 as other;
+         create rule show as on insert to door do instead select city from branch;
+         create table hatch (id int, other int);
+         create rule copy as on insert to hatch do instead insert into nothing select id from branch;
+         grant insert (other) on door, hatch to pg_monitor; set role pg_monitor",
+    );
+    for target in ["door", "hatch"] {
+        assert_eq!(database.failure(&format!("insert into {target} (id) values (1)")).sqlstate, "42501", "{target}");
+        assert!(database.plan(&format!("insert into {target} (other) values (1)")).is_ours(), "{target}");
+    }
+}

@@ -8,7 +8,7 @@ use crate::batch::sort::sort_by_bits;
 use crate::postgres::fmgr::guarded;
 use crate::postgres::list;
 use crate::postgres::node::Ptr;
-use crate::postgres::version;
+use crate::postgres::{relation, version};
 
 /// Smaller tables are read in less time than an index takes to open.
 const LEAST_BLOCKS: u32 = 64;
@@ -191,10 +191,8 @@ unsafe fn equality_of(index: Ptr<pg_sys::RelationData>, column: usize) -> Option
     // SAFETY: an open index has its catalog row, and at least one column.
     unsafe {
         let definition = &*index.rd_index;
-        // An index that was built over broken update chains may lack what an older snapshot sees.
-        let made_by = (*(*index.rd_indextuple).t_data).t_choice.t_heap.t_xmin;
         let complete = definition.indisvalid
-            && (!definition.indcheckxmin || pg_sys::TransactionIdPrecedes(made_by, pg_sys::TransactionXmin))
+            && !relation::is_too_new(index.raw())
             && pg_sys::heap_attisnull(index.rd_indextuple, pg_sys::Anum_pg_index_indpred as i32, std::ptr::null_mut());
         let leading = *(&raw const (*index.rd_index).indkey.values).cast::<i16>();
         if (*index.rd_rel).relam != pg_sys::BTREE_AM_OID || !complete || leading as usize != column + 1 {

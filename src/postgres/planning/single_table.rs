@@ -1,10 +1,10 @@
 //! Asks PostgreSQL's planner about one table: how selective a condition is, and how best to scan it.
 
-use pgrx::pg_sys::{self, Oid, Path, PlannerGlobal, PlannerInfo, Query, RangeTblEntry};
+use pgrx::pg_sys::{self, NodeTag, Oid, Path, PlannerGlobal, PlannerInfo, Query, RangeTblEntry};
 
 use super::{new_root, overrides};
 use crate::optimizer::ir::SortKey;
-use crate::postgres::expr::{junction, target_list};
+use crate::postgres::expr::{boolean, junction, target_list};
 use crate::postgres::node::{Ptr, list_of, nodes};
 use crate::postgres::relation::Class;
 use crate::postgres::version::Permission;
@@ -14,14 +14,21 @@ use crate::postgres::{list, lookup};
 pub struct SingleTable(Ptr<Query>);
 
 impl SingleTable {
-    /// The table, or `leaf` of it, on behalf of the user in `permission`.
+    /// The table on behalf of the user in `permission`, or `leaf` of it, which is only good for estimates.
     pub fn new(entry: Ptr<RangeTblEntry>, permission: Option<Ptr<Permission>>, leaf: Option<Oid>) -> Self {
-        let mut entry = entry.shallow_copy();
+        let (mut entry, mut permission) = (entry.shallow_copy(), permission.map(Ptr::shallow_copy));
         (entry.securityQuals, entry.lateral) = (std::ptr::null_mut(), false);
         // Statistics that include heirs are kept apart, and only a parent has them.
         entry.inh &= Class::of(entry.relid).is_some_and(|class| class.has_children);
         if let Some(leaf) = leaf {
             (entry.relid, entry.relkind, entry.inh) = (leaf, pg_sys::RELKIND_RELATION as _, false);
+            // The privileges on the table, and not those on the leaf, say whether any operator may see its statistics.
+            match &mut permission {
+                Some(permission) if permission.is_granted() => {
+                    permission.checkAsUser = pg_sys::BOOTSTRAP_SUPERUSERID.into();
+                }
+                _ => entry.securityQuals = list_of([boolean(Some(true))]),
+            }
         }
         let (mut reference, mut from) = (Ptr::<pg_sys::RangeTblRef>::make(), Ptr::<pg_sys::FromExpr>::make());
         reference.rtindex = 1;
@@ -105,13 +112,17 @@ pub struct PathCost {
     pub rows: f64,
     pub disabled: u32,
     pub uses_index: bool,
+    /// Whether it only walks one index, which then gives any order that was asked for.
+    pub only_walks_index: bool,
 }
 
 impl Wishes {
     pub fn cost(&self, query: Ptr<Query>) -> Option<PathCost> {
         self.best_path(Ptr::make(), query, |_, path| {
             let (startup, total, disabled) = path.costs();
-            PathCost { startup, total, rows: path.rows, disabled, uses_index: !is_sequential(path) }
+            let uses_index = !is_sequential(path);
+            let only_walks_index = without_projection(path).tag() == NodeTag::T_IndexPath;
+            PathCost { startup, total, rows: path.rows, disabled, uses_index, only_walks_index }
         })
     }
 
@@ -153,15 +164,13 @@ impl Wishes {
 
 /// Whether the path reads the whole of a plain table.
 fn is_sequential(path: Ptr<Path>) -> bool {
-    // SAFETY: each of these kinds of path has the struct that it is cast to, with a path below it.
-    let below = unsafe {
-        match path.tag() {
-            pg_sys::NodeTag::T_SortPath => Ptr::new((*path.raw::<pg_sys::SortPath>()).subpath),
-            pg_sys::NodeTag::T_ProjectionPath => Ptr::new((*path.raw::<pg_sys::ProjectionPath>()).subpath),
-            _ => None,
-        }
-    };
-    below.map_or(path.pathtype == pg_sys::NodeTag::T_SeqScan, is_sequential)
+    let path = without_projection(path);
+    let sorted = path.cast::<pg_sys::SortPath>().and_then(|sort| sort.input());
+    sorted.map_or(path.pathtype == NodeTag::T_SeqScan, is_sequential)
+}
+
+fn without_projection(path: Ptr<Path>) -> Ptr<Path> {
+    path.cast::<pg_sys::ProjectionPath>().and_then(|projection| projection.input()).map_or(path, without_projection)
 }
 
 fn release_partitions(mut global: Ptr<PlannerGlobal>) {

@@ -109,6 +109,7 @@ impl Ptr<Permission> {
 #[cfg(feature = "pg15")]
 fn copy_privileges(from: Ptr<RangeTblEntry>, mut to: Ptr<RangeTblEntry>) {
     (to.requiredPerms, to.checkAsUser, to.selectedCols) = (from.requiredPerms, from.checkAsUser, from.selectedCols);
+    (to.insertedCols, to.updatedCols) = (from.insertedCols, from.updatedCols);
 }
 
 /// The names of an entry's columns, and a `Var` of `varno` for each.
