@@ -1,13 +1,14 @@
 //! Binds scalar expressions.
 
+use std::rc::Rc;
+
 use pgrx::pg_sys::{
     self, Aggref, BoolExprType, GroupingFunc, NodeTag, NullTestType, SubLink, SubLinkType, Var, WindowFunc,
 };
-use std::rc::Rc;
 
 use super::templates::hole;
 use super::{Binder, Bound, Unsupported};
-use crate::optimizer::ir::{ColId, Expr, Facts, Subquery, SubqueryCall, SubqueryKind, Type, Volatility};
+use crate::optimizer::ir::{ColId, ColSet, Expr, Facts, Subquery, SubqueryCall, SubqueryKind, Type, Volatility};
 use crate::postgres::node::{Ptr, list_of};
 use crate::postgres::{expr, list};
 
@@ -258,12 +259,7 @@ impl Binder<'_> {
         Ok(test)
     }
 
-    fn extract_operands(
-        &mut self,
-        expr: &mut Expr,
-        output: &crate::optimizer::ir::ColSet,
-        operands: &mut Vec<(ColId, Expr)>,
-    ) {
+    fn extract_operands(&mut self, expr: &mut Expr, output: &ColSet, operands: &mut Vec<(ColId, Expr)>) {
         if expr.mentions(output) {
             expr.args_mut().iter_mut().for_each(|arg| self.extract_operands(arg, output, operands));
         } else {
@@ -300,9 +296,6 @@ fn for_existence(query: Ptr<pg_sys::Query>) -> Ptr<pg_sys::Query> {
 
 /// The value of a LIMIT that is a plain number, which the parser has cast to bigint.
 fn limit_value(limit: Ptr) -> Option<i64> {
-    let mut value = limit.as_integer();
-    if limit.cast::<pg_sys::FuncExpr>().is_some_and(|cast| cast.funcid == pg_sys::F_INT8_INT4.into()) {
-        limit.any_child(|number| std::mem::replace(&mut value, number.as_integer()).is_some());
-    }
-    value
+    let cast = limit.cast::<pg_sys::FuncExpr>().filter(|cast| cast.funcid == pg_sys::F_INT8_INT4.into());
+    cast.and_then(|cast| cast.operands().next()).unwrap_or(limit).as_integer()
 }

@@ -108,13 +108,8 @@ impl Binder<'_> {
         }
         let (level, database) = (self.levels.last_mut().expect("inside a query"), self.database);
         let generated: Vec<(Attno, Ptr)> = with_relation(entry.relid, |relation| {
-            let is_read = |attno: &Attno| level.references.columns(index).iter().any(|(read, _)| read == attno);
-            let attnos = relation
-                .attributes()
-                .iter()
-                .filter(|attribute| attribute.attgenerated != 0)
-                .map(|attribute| attribute.attnum);
-            attnos.filter(is_read).filter_map(|attno| Some((attno, relation.generation(attno)?))).collect()
+            let read = level.references.columns(index).into_iter();
+            read.filter_map(|(attno, _)| Some((attno, relation.generation(attno)?))).collect()
         });
         // The stored row lacks the virtual columns.
         let is_row_stored = generated.is_empty();

@@ -10,7 +10,8 @@ use crate::optimizer::{ColumnStatistics, Survey};
 use crate::postgres::node::Ptr;
 use crate::postgres::partition::PartitionTree;
 use crate::postgres::planning::{Planning, SingleTable};
-use crate::postgres::relation::{self, Class, Size, Statistics, with_relation};
+use crate::postgres::relation::{self, Class, Size, with_relation};
+use crate::postgres::statistics::Statistics;
 use crate::postgres::version::Permission;
 
 /// How many leaves are measured, and how many have their indexes or statistics read, to judge all by.

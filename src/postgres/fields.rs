@@ -90,9 +90,11 @@ fields! {
     TargetEntry { value: expr -> Option<Node>, }
     SubLink { test: testexpr -> Option<Node>, query: subselect -> Option<pg_sys::Query>, }
     BoolExpr { operands: args -> [Node], }
+    FuncExpr { operands: args -> [Node], }
     OpExpr { operands: args -> [Node], }
     ScalarArrayOpExpr { operands: args -> [Node], }
     SubPlan { results: setParam -> Integers, }
+    BooleanTest { operand: arg -> Option<Node>, }
     NullTest { operand: arg -> Option<Node>, }
     RelabelType { operand: arg -> Option<Node>, }
     Aggref { inputs: args -> [pg_sys::TargetEntry], filter: aggfilter -> Option<Node>, order_by: aggorder -> [pg_sys::SortGroupClause], }

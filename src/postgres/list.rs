@@ -2,7 +2,8 @@
 
 use pgrx::pg_sys::{self, List, ListCell, Oid};
 
-/// The cells of a list, which is null when empty.
+/// # Safety
+/// `list` is null, which is the empty list, or a list that outlives the result and does not change meanwhile.
 unsafe fn cells<'a>(list: *const List) -> &'a [ListCell] {
     // SAFETY: the caller vouches for the list, whose `length` cells are contiguous.
     unsafe { list.as_ref().map_or(&[], |list| std::slice::from_raw_parts(list.elements, list.length as usize)) }

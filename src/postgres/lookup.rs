@@ -43,6 +43,8 @@ lookups! {
     can_hash(operator: Oid, input: Oid) -> bool = pg_sys::op_hashjoinable(operator, input);
     can_merge(operator: Oid, input: Oid) -> bool = pg_sys::op_mergejoinable(operator, input);
     is_strict(operator: Oid) -> bool = pg_sys::op_strict(operator);
+    /// One of the `PROVOLATILE_*` letters.
+    volatility(operator: Oid) -> u8 = pg_sys::op_volatile(operator) as u8;
     base_type(ty: Oid) -> Oid = pg_sys::getBaseType(ty);
     is_enum(ty: Oid) -> bool = pg_sys::type_is_enum(ty);
     array_type(element: Oid) -> Option<Oid> = valid(pg_sys::get_array_type(element));

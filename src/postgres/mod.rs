@@ -30,6 +30,7 @@ mod shared_memory;
 pub mod slot;
 pub mod sort;
 pub mod statement;
+pub mod statistics;
 pub mod temp_file;
 pub mod utility;
 pub mod version;

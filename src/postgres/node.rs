@@ -160,6 +160,15 @@ impl<T> Ptr<T> {
         Walk::run(&mut test, |walk| unsafe { pg_sys::expression_tree_walker(self.raw(), Some(visit_child), walk) })
     }
 
+    /// Calls `visit` on each `Var` of an expression without subqueries.
+    pub fn visit_vars(self, visit: &mut dyn FnMut(Ptr<pg_sys::Var>)) {
+        self.cast().into_iter().for_each(&mut *visit);
+        self.any_child(|child| {
+            child.visit_vars(visit);
+            false
+        });
+    }
+
     /// A copy of this expression with `change` applied to each direct child, which may be a `List`.
     pub fn map_children(self, mut change: impl FnMut(Ptr) -> Ptr) -> Self {
         // SAFETY: a valid node gives a valid copy, and the context is what the mutator expects.

@@ -1,4 +1,4 @@
-//! What the planner reads about a table: its size, its columns, its indexes and its statistics.
+//! What the planner reads about a table: its size, its columns and its indexes.
 
 use pgrx::pg_sys::FormData_pg_attribute as Attribute;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
@@ -57,6 +57,11 @@ impl Class {
         // SAFETY: the cache is pg_class's, by OID.
         unsafe { cached_row(SysCacheIdentifier::RELOID, [table.into(), 0.into(), 0.into()], read) }
     }
+
+    /// Unwinds with [`Dropped`] if it is gone.
+    pub fn of_partition(table: Oid) -> Class {
+        Class::of(table).unwrap_or_else(|| std::panic::resume_unwind(Box::new(Dropped)))
+    }
 }
 
 /// Nothing for a whole row.
@@ -71,12 +76,6 @@ pub fn column_name(table: Oid, attno: Attno) -> Option<String> {
 /// What planning unwinds with if a partition is gone. The lock on its parent does not hold up a concurrent detach
 /// that had already begun.
 pub struct Dropped;
-
-impl Class {
-    pub fn of_partition(table: Oid) -> Class {
-        Class::of(table).unwrap_or_else(|| std::panic::resume_unwind(Box::new(Dropped)))
-    }
-}
 
 /// Locks a table for reading until the transaction ends.
 pub fn lock(table: Oid) {
@@ -140,15 +139,15 @@ impl<'a> Relation<'a> {
         Size { pages: f64::from(pages), rows: rows.max(0.0) }
     }
 
-    /// Dropped ones included.
-    pub fn attributes(self) -> &'a [Attribute] {
-        // SAFETY: an open relation keeps its descriptor.
+    /// Dropped ones included. An invalidation may replace them, so they must not be held across a catalog lookup.
+    fn attributes(self) -> &'a [Attribute] {
+        // SAFETY: an open relation has a descriptor.
         unsafe { version::attributes(self.0.rd_att) }
     }
 
     /// The columns that a valid constraint keeps from being NULL.
     pub fn not_null(self) -> Vec<Attno> {
-        // SAFETY: an open relation keeps its descriptor.
+        // SAFETY: an open relation has a descriptor, and nothing here reads the catalog.
         let columns = unsafe { version::storage(self.0.rd_att) };
         columns.iter().zip(1..).filter(|(column, _)| version::is_never_null(column)).map(|(_, attno)| attno).collect()
     }
@@ -162,9 +161,9 @@ impl<'a> Relation<'a> {
 
     /// What a virtual generated column stands for, over `Var`s of range table entry 1.
     pub fn generation(self, attno: Attno) -> Option<Ptr> {
-        let attribute = self.attributes().get(usize::try_from(attno - 1).ok()?)?;
+        let attribute = *self.attributes().get(usize::try_from(attno - 1).ok()?)?;
         // SAFETY: an open relation, and a column of it.
-        unsafe { version::generation(self.raw(), attribute) }
+        unsafe { version::generation(self.raw(), &attribute) }
     }
 
     /// The `parallel_workers` storage parameter of a heap table.
@@ -235,59 +234,6 @@ impl<'a> Relation<'a> {
             is_key: plain && row.indisunique && row.indimmediate && !is_too_new,
             is_too_new,
         })
-    }
-}
-
-impl Ptr {
-    /// Calls `visit` on each `Var` of an expression without subqueries.
-    pub fn visit_vars(self, visit: &mut dyn FnMut(Ptr<pg_sys::Var>)) {
-        self.cast().into_iter().for_each(&mut *visit);
-        self.any_child(|child| {
-            child.visit_vars(visit);
-            false
-        });
-    }
-}
-
-/// A column's row of `pg_statistic`, without any of its values.
-#[derive(Clone, Copy)]
-pub struct Statistics {
-    /// A count, or minus a share of the rows.
-    pub distinct: f64,
-    pub null_share: f64,
-    pub correlation: f64,
-    pub width: u32,
-    /// The chance that two rows hold the same one of the commonest values, and the share of rows that hold any.
-    pub common_agreement: f64,
-    pub common_share: f64,
-}
-
-impl Statistics {
-    /// Those of a partitioned table are `inherited`.
-    pub fn of(table: Oid, attno: Attno, inherited: bool) -> Option<Statistics> {
-        let read = |row: &pg_sys::FormData_pg_statistic, tuple| {
-            let numbers = |kind: u32| {
-                let (mut slot, flags) = (pg_sys::AttStatsSlot::default(), pg_sys::ATTSTATSSLOT_NUMBERS as i32);
-                // SAFETY: a pinned row of pg_statistic. The numbers are copied into the current memory context.
-                unsafe {
-                    let is_there = pg_sys::get_attstatsslot(&mut slot, tuple, kind as i32, Oid::INVALID, flags);
-                    if is_there { std::slice::from_raw_parts(slot.numbers, slot.nnumbers as usize) } else { &[] }
-                }
-                .iter()
-                .map(|number| f64::from(*number))
-            };
-            let common = numbers(pg_sys::STATISTIC_KIND_MCV);
-            Statistics {
-                distinct: row.stadistinct.into(),
-                null_share: row.stanullfrac.into(),
-                correlation: numbers(pg_sys::STATISTIC_KIND_CORRELATION).next().unwrap_or(0.0),
-                common_agreement: common.clone().map(|share| share * share).sum(),
-                common_share: common.sum(),
-                width: row.stawidth as u32,
-            }
-        };
-        // SAFETY: the cache is pg_statistic's, by table, column and inheritance.
-        unsafe { cached_row(SysCacheIdentifier::STATRELATTINH, [table.into(), attno.into(), inherited.into()], read) }
     }
 }
 

@@ -96,23 +96,17 @@ pub fn has_extension(name: &CStr) -> bool {
 
 /// Whether the stack can grow by so many bytes before PostgreSQL raises an error.
 pub fn has_stack_room(bytes: usize) -> bool {
-    // SAFETY: lowers a global of this one thread for one call that cannot fail.
-    unsafe {
-        let limit = pg_sys::max_stack_depth;
-        assign_limit(limit.saturating_sub((bytes / 1024) as i32).max(1));
-        let has_room = !pg_sys::stack_is_too_deep();
-        assign_limit(limit);
-        has_room
-    }
-}
-
-/// Tells PostgreSQL's stack check about a limit in kilobytes.
-unsafe fn assign_limit(kilobytes: i32) {
     unsafe extern "C-unwind" {
         fn assign_max_stack_depth(kilobytes: i32, extra: *mut std::ffi::c_void);
     }
-    // SAFETY: only stores the number.
-    unsafe { assign_max_stack_depth(kilobytes, std::ptr::null_mut()) }
+    // SAFETY: lowers a global of this one thread for one call. None of the three calls can fail.
+    unsafe {
+        let limit = pg_sys::max_stack_depth;
+        assign_max_stack_depth(limit.saturating_sub((bytes / 1024) as i32).max(1), std::ptr::null_mut());
+        let has_room = !pg_sys::stack_is_too_deep();
+        assign_max_stack_depth(limit, std::ptr::null_mut());
+        has_room
+    }
 }
 
 /// Makes every cached plan be planned again.

@@ -4,9 +4,8 @@ use std::ffi::c_char;
 
 use pgrx::pg_sys::{AttrNumber, FmgrInfo, List, Oid, Relation};
 
-use crate::postgres::version::PartitionStrategy;
-
 use crate::postgres::relation::with_relation;
+use crate::postgres::version::PartitionStrategy;
 
 pub(super) const COMPARISON_PROCEDURE: i16 = 1;
 pub(super) const SEEDED_HASH_PROCEDURE: i16 = 2;

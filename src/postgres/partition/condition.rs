@@ -5,7 +5,8 @@ use pgrx::pg_sys::{self, BoolExprType, BoolTestType, Datum, NodeTag, NullTestTyp
 use super::support::{Member, Relation, Support, Width};
 use super::time::Preimage;
 use super::tree::{Key, PartitionTree};
-use crate::postgres::node::{Ptr, nodes};
+use crate::postgres::node::Ptr;
+use crate::postgres::{expr, lookup};
 
 /// Something that follows from an expression being true. A number named `operand` is a position in the list of
 /// expressions whose values the caller supplies.
@@ -83,21 +84,8 @@ pub(super) struct Reader<'a> {
     pub operands: Vec<Ptr>,
 }
 
-fn without_relabel(mut expression: Ptr) -> Ptr {
-    while let Some(relabel) = expression.cast::<pg_sys::RelabelType>() {
-        expression = child(relabel.arg);
-    }
-    expression
-}
-
-fn child(argument: *mut pg_sys::Expr) -> Ptr {
-    // SAFETY: only ever given the argument of a valid node.
-    unsafe { Ptr::new(argument.cast()).expect("the node has an argument") }
-}
-
-fn children(arguments: *mut pg_sys::List) -> Vec<Ptr> {
-    // SAFETY: only ever given the arguments of a valid node.
-    unsafe { nodes(arguments) }.collect()
+fn without_relabel(expression: Ptr) -> Ptr {
+    expression.cast::<pg_sys::RelabelType>().and_then(|relabel| relabel.operand()).map_or(expression, without_relabel)
 }
 
 impl<'a> Reader<'a> {
@@ -122,7 +110,7 @@ impl<'a> Reader<'a> {
         let inferred = if let Some(constant) = expression.cast::<pg_sys::Const>() {
             if constant.constisnull || constant.constvalue.value() == 0 { FALSE } else { NOTHING }
         } else if let Some(logic) = expression.cast::<pg_sys::BoolExpr>() {
-            let arguments = children(logic.args);
+            let arguments: Vec<Ptr> = logic.operands().collect();
             match logic.boolop {
                 BoolExprType::AND_EXPR => self.conjunction(&arguments),
                 BoolExprType::OR_EXPR => self.disjunction(&arguments),
@@ -133,9 +121,9 @@ impl<'a> Reader<'a> {
         } else if let Some(call) = expression.cast::<pg_sys::ScalarArrayOpExpr>() {
             self.array_operator(call)
         } else if let Some(test) = expression.cast::<pg_sys::NullTest>().filter(|test| !test.argisrow) {
-            self.null_test(child(test.arg), test.nulltesttype == NullTestType::IS_NULL)
+            self.null_test(test.operand().expect("a test has an operand"), test.nulltesttype == NullTestType::IS_NULL)
         } else if let Some(test) = expression.cast::<pg_sys::BooleanTest>() {
-            self.boolean_test(child(test.arg), test.booltesttype)
+            self.boolean_test(test.operand().expect("a test has an operand"), test.booltesttype)
         } else {
             NOTHING
         };
@@ -153,11 +141,7 @@ impl<'a> Reader<'a> {
     }
 
     fn negation(&mut self, argument: Ptr) -> Condition {
-        if argument.tag() != NodeTag::T_DistinctExpr {
-            return self.truth(argument, false);
-        }
-        // SAFETY: a `DistinctExpr` is an `OpExpr` under another tag.
-        let call = unsafe { Ptr::<pg_sys::OpExpr>::new(argument.raw()) }.expect("a node is not null");
+        let Some(call) = argument.as_distinct_test() else { return self.truth(argument, false) };
         self.operator(call, |comparison, operand| {
             // Every function that may stand around a key gives null for null, and for nothing else.
             let nulls = vec![Condition::OperandIsNull { operand }, Condition::IsNull { key: comparison.key }];
@@ -188,23 +172,22 @@ impl<'a> Reader<'a> {
         if !(0..self.keys.len()).any(|key| self.is_key(key, expression)) {
             return NOTHING;
         }
-        // SAFETY: makes a node, and nothing else.
-        let constant = child(unsafe { pg_sys::makeBoolConst(value, false) }.cast());
+        let constant = expr::boolean(Some(value));
         let compare = |comparison, operand| Condition::Compare { comparison, operand };
         self.compare(expression, Oid::from(pg_sys::BooleanEqualOperator), Oid::INVALID, constant, compare)
     }
 
     fn operator(&mut self, call: Ptr<pg_sys::OpExpr>, make: impl Fn(Comparison, usize) -> Condition) -> Condition {
-        let [left, right] = children(call.args)[..] else { return NOTHING };
+        let [left, right] = call.operands().collect::<Vec<_>>()[..] else { return NOTHING };
         if self.mentions_table(left) {
             return self.compare(left, call.opno, call.inputcollid, right, make);
         }
-        // SAFETY: a catalog lookup.
-        self.compare(right, unsafe { pg_sys::get_commutator(call.opno) }, call.inputcollid, left, make)
+        lookup::commutator(call.opno)
+            .map_or(NOTHING, |turned| self.compare(right, turned, call.inputcollid, left, make))
     }
 
     fn array_operator(&mut self, call: Ptr<pg_sys::ScalarArrayOpExpr>) -> Condition {
-        let [left, array] = children(call.args)[..] else { return NOTHING };
+        let [left, array] = call.operands().collect::<Vec<_>>()[..] else { return NOTHING };
         self.compare(left, call.opno, call.inputcollid, array, |comparison, operand| match call.useOr {
             true => Condition::SomeElement { comparison, operand },
             false => Condition::EachElement { comparison, operand },
@@ -220,16 +203,12 @@ impl<'a> Reader<'a> {
         value: Ptr,
         make: impl Fn(Comparison, usize) -> Condition,
     ) -> Condition {
-        if operator == Oid::INVALID {
-            return NOTHING;
-        }
         let comparisons: Vec<_> =
             (0..self.keys.len()).filter_map(|key| self.comparison(key, subject, operator, collation)).collect();
-        // SAFETY: catalog lookups for an operator that exists.
-        let usable = || unsafe {
-            let volatility = pg_sys::op_volatile(operator) as u8;
+        let usable = || {
+            let volatility = lookup::volatility(operator);
             let stable = self.phase == Phase::Execution && volatility == pg_sys::PROVOLATILE_STABLE;
-            pg_sys::op_strict(operator) && (stable || volatility == pg_sys::PROVOLATILE_IMMUTABLE)
+            lookup::is_strict(operator) && (stable || volatility == pg_sys::PROVOLATILE_IMMUTABLE)
         };
         if comparisons.is_empty() || !usable() || !self.is_operand(value) {
             return NOTHING;
@@ -253,7 +232,7 @@ impl<'a> Reader<'a> {
             return Some(found(member, support, None));
         }
         let call = subject.cast::<pg_sys::FuncExpr>()?;
-        let around_key = || children(call.args).first().is_some_and(|&argument| self.is_key(position, argument));
+        let around_key = || call.operands().next().is_some_and(|argument| self.is_key(position, argument));
         match call.funcid.to_u32() {
             // The integer families compare and hash across their types.
             pg_sys::F_INT4_INT2 | pg_sys::F_INT8_INT2 | pg_sys::F_INT8_INT4 if around_key() => {
@@ -292,16 +271,13 @@ impl<'a> Reader<'a> {
     }
 
     fn mentions_table(&self, expression: Ptr) -> bool {
-        expression.cast::<pg_sys::Var>().is_some_and(|var| var.varno == self.varno)
-            || expression.any_child(|child| self.mentions_table(child))
+        expression.contains(&|part| part.cast::<pg_sys::Var>().is_some_and(|var| var.varno == self.varno))
     }
 
     /// Whether an expression can be evaluated once more, before the table is read.
     fn is_operand(&self, expression: Ptr) -> bool {
         // SAFETY: a valid expression.
-        let repeatable = || unsafe {
-            !pg_sys::contain_subplans(expression.raw()) && !pg_sys::contain_volatile_functions(expression.raw())
-        };
+        let repeatable = || !unsafe { pg_sys::contain_subplans(expression.raw()) } && !expression.calls_volatile();
         expression.tag() == NodeTag::T_Const || repeatable() && !self.mentions_table(expression)
     }
 }

@@ -6,6 +6,7 @@ use pgrx::pg_sys::{self, Datum, FmgrInfo, Oid};
 
 use super::catalog::{COMPARISON_PROCEDURE, SEEDED_HASH_PROCEDURE};
 use super::tree::Key;
+use crate::postgres::lookup;
 use crate::postgres::node::Ptr;
 
 /// How a key stands to a value.
@@ -41,10 +42,7 @@ impl Member {
 
     /// The operator as a member of the btree family that orders a type by default.
     pub fn of_type(operator: Oid, type_oid: Oid) -> Option<Self> {
-        // SAFETY: entries of the type cache are never freed.
-        let family =
-            unsafe { (*pg_sys::lookup_type_cache(type_oid, pg_sys::TYPECACHE_BTREE_OPFAMILY as i32)).btree_opf };
-        Self::find(operator, family)
+        Self::find(operator, lookup::default_btree_family(type_oid)?)
     }
 
     fn find(operator: Oid, family: Oid) -> Option<Self> {

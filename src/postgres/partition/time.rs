@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_int, c_long};
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::support::Relation;
-use crate::postgres::node::{Ptr, nodes};
+use crate::postgres::node::Ptr;
 
 const SECOND: i64 = 1_000_000;
 const DAY: i64 = 86_400 * SECOND;
@@ -164,8 +164,7 @@ impl Preimage {
         let mut steps = Vec::from_iter(value_type.step_to(current));
         while !is_key(expression) {
             let call = expression.cast::<pg_sys::FuncExpr>()?;
-            // SAFETY: a list of expressions.
-            let arguments: Vec<Ptr> = unsafe { nodes(call.args) }.collect();
+            let arguments: Vec<Ptr> = call.operands().collect();
             expression = *arguments.last()?;
             let argument = TimeType::of(expression.result_type())?;
             let unit = match call.funcid.to_u32() {

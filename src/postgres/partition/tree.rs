@@ -78,13 +78,9 @@ impl PartitionTree {
 
     /// The root's columns that any key mentions, at any level.
     pub fn key_columns(&self) -> Vec<i16> {
-        fn collect(expression: Ptr, columns: &mut Vec<i16>) -> bool {
-            columns.extend(expression.cast::<pg_sys::Var>().map(|var| var.varattno));
-            expression.any_child(|child| collect(child, columns))
-        }
         let mut columns = Vec::new();
         for key in &self.keys {
-            collect(key.expression, &mut columns);
+            key.expression.visit_vars(&mut |var| columns.push(var.varattno));
         }
         columns.sort_unstable();
         columns.dedup();
@@ -146,7 +142,8 @@ impl PartitionTree {
     /// # Safety
     /// Both are open partitioned tables, and `table` is `root` or lies below it.
     unsafe fn add_level(&mut self, root: Relation, table: Relation, detaching: Detaching) {
-        // SAFETY: the key and the descriptor stay valid while the table is open, and the arrays have `nparts` items.
+        // SAFETY: the key and the descriptor's arrays, which have `nparts` items, stay valid while the table is open:
+        // an invalidation that comes with a child's lock frees an old descriptor only once the table is closed.
         unsafe {
             pg_sys::check_stack_depth();
             let key = key_of(table);
