@@ -112,7 +112,7 @@ impl Emitter<'_> {
         node.qual = self.list(&mut frame, &want.quals);
         node.targetlist = expr::target_list(self.translate_all(&mut frame, &want.targets));
         [node.lefttree, node.righttree] = frame.children.map(|child| child.map_or(std::ptr::null_mut(), Ptr::raw));
-        (node.startup_cost, node.total_cost) = (plan.cost.setup + plan.cost.startup, plan.cost.setup + plan.cost.total);
+        (node.startup_cost, node.total_cost) = (plan.cost.setup + plan.cost.startup, plan.cost.once());
         node.plan_rows = plan.rows.round().max(1.0);
         node.set_disabled_nodes(plan.cost.disabled);
         node.plan_width = want

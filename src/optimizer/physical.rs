@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::Delegation;
 pub use super::estimate::Scan;
-use super::ir::{Aggregate, ColId, ColSet, Columns, Expr, Facts, JoinKind, Op, SortKey};
+use super::ir::{Aggregate, ColId, ColSet, Columns, Expr, Facts, JoinKind, Op, SortKey, list};
 pub use super::memo::{Term, Terms};
 use super::shards::SentKey;
 
@@ -72,6 +72,10 @@ pub struct Cost {
 }
 
 impl Plan {
+    pub fn engine(&self) -> Engine {
+        if self.batched { Engine::Batches } else { Engine::Rows }
+    }
+
     /// Whether an aggregate over this plan wants the least and the greatest value of a range key, if this is our scan
     /// of that table and it wants nothing else. The first and last partitions that hold a row then answer it.
     pub fn ends_for(&self, aggregate: &Aggregate, columns: &Columns) -> Option<(bool, bool)> {
@@ -164,13 +168,17 @@ pub struct HashJoin {
     /// By position in `keys`.
     pub filters: Vec<(usize, Channel)>,
     /// What the build side is expected to leave of the probe side.
-    pub leaves: Survival,
+    pub survival: Survival,
 }
 
 #[derive(Clone, Copy)]
 pub struct Survival {
     pub pages: f64,
     pub rows: f64,
+}
+
+impl Survival {
+    pub const EVERYTHING: Survival = Survival { pages: 1.0, rows: 1.0 };
 }
 
 #[derive(Clone)]
@@ -214,9 +222,7 @@ impl HashJoin {
 
 impl Display for Physical {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let list = |terms: &mut dyn Iterator<Item = &Rc<Term>>| {
-            terms.map(|term| term.expr.to_string()).collect::<Vec<_>>().join(", ")
-        };
+        let list = |terms: &mut dyn Iterator<Item = &Rc<Term>>| list(terms.map(|term| &term.expr));
         match self {
             Physical::Plain(op) | Physical::Filter(op, _) | Physical::Append(op, _) => op.fmt(f),
             Physical::Scan { scan, selectors, filters, .. } => {
@@ -256,14 +262,7 @@ impl Display for Physical {
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let indent = f.width().unwrap_or(0);
-        writeln!(
-            f,
-            "{:indent$}{} (rows {:.0}, cost {:.0})",
-            "",
-            self.op,
-            self.rows,
-            self.cost.setup + self.cost.total
-        )?;
+        writeln!(f, "{:indent$}{} (rows {:.0}, cost {:.0})", "", self.op, self.rows, self.cost.once())?;
         self.inputs.iter().try_for_each(|input| write!(f, "{input:width$}", width = indent + 2))
     }
 }

@@ -35,6 +35,13 @@ pub struct Column {
     pub equal_is_identical: bool,
 }
 
+impl Column {
+    /// Whether it does not fit a machine word, and so costs more to fetch, hash and compare.
+    pub fn is_wide(&self) -> bool {
+        self.width > 8
+    }
+}
+
 #[derive(Default)]
 pub struct Columns(Vec<Column>);
 

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use super::{ColId, Definition, Expr, GroupKey, Op, Rel, Statement, Strategy};
 
 /// Items with commas between them.
-fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 

@@ -11,6 +11,7 @@ pub mod verify;
 use std::rc::Rc;
 
 pub use column::{ColId, ColSet, Column, Columns, Type};
+pub(super) use display::list;
 pub use expr::{
     AggregateFacts, BatchSupport, Comparison, EmptyResult, Expr, Facts, Role, Strategy, SubqueryCall, SubqueryKind,
     Template, Volatility,

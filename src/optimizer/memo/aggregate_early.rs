@@ -16,8 +16,6 @@ use crate::optimizer::halves::{Halves, exact_key, may_start_early, source};
 use crate::optimizer::ir::{Aggregate, ColId, ColSet, Definition, Expr, GroupKey, JoinKind, Op, Rel, Statement};
 use crate::optimizer::{Context, Split};
 
-/// A key this wide costs more to fetch and compare than the join column that leads to it.
-const WIDE_KEY: u32 = 9;
 /// The first step must leave at most this share of the rows.
 const MOST_LEFT: f64 = 0.4;
 
@@ -67,7 +65,7 @@ impl Memo<'_> {
 
     /// The vertices to join after the first step: those that only supply wide keys, or all that no call reads.
     fn late_sets(&self, halves: &Halves, graph: &JoinGraph) -> Vec<Set> {
-        let wide: ColSet = halves.grouped.iter().filter(|column| self.columns[*column].width >= WIDE_KEY).collect();
+        let wide: ColSet = halves.grouped.iter().filter(|column| self.columns[*column].is_wide()).collect();
         let read = graph.vertices_of(self, &ColSet::of(halves.partial.iter().map(|(_, call)| call)));
         let early = if read == 0 { graph.largest_free_vertex(self) } else { read };
         let mut sets = vec![graph.vertices_of(self, &wide) & !read, graph.everything() & !early];

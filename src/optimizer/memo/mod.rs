@@ -12,10 +12,9 @@ pub use aggregate_early::split_aggregates;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::Context;
 use super::estimate::{Estimate, Scan, Surveyor};
-use super::ir::ColId;
-use super::ir::{Aggregate, ColSet, Columns, Cte, Expr, Facts, JoinKind, Limit, Op, Rel, SortKey, Table};
+use super::ir::{Aggregate, ColId, ColSet, Columns, Cte, Expr, Facts, JoinKind, Limit, Op, Rel, SortKey, Table};
+use super::{BatchMode, Builtin, Context};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct GroupId(pub usize);
@@ -183,7 +182,7 @@ impl<'a> Memo<'a> {
             facts.can_fail = !self[self.cte_groups[id]].facts.may_run_ahead();
             // Workers are handed all its rows, in batches.
             facts.parallel_safe = !facts.can_fail
-                && self.context.settings.batch != super::BatchMode::Off
+                && self.context.settings.batch != BatchMode::Off
                 && !self[self.cte_groups[id]].columns.iter().any(|column| self.columns[column].ty.is_record());
         }
         let (columns, uses) = (op.columns(inputs.iter().map(|input| &self[*input].columns)), op.uses());
@@ -239,7 +238,7 @@ impl<'a> Memo<'a> {
             let operator = definition.1.aggregate()?.extreme?;
             let column = definition.1.args()[0].bare_column().filter(|column| scan.columns().contains(*column))?;
             table.is_indexed_by(self.columns[column].attno).then_some(())?;
-            let one = self.context.catalog.build(super::Builtin::Bigint(1), self.columns);
+            let one = self.context.catalog.build(Builtin::Bigint(1), self.columns);
             let nulls_first = self.context.catalog.sorts_descending(operator);
             let ordered = scan
                 .clone()

@@ -4,7 +4,7 @@
 //! Valid for any definition that is not volatile. From the nullable side of an outer join a definition may only rise
 //! if it is NULL whenever that side is missing.
 
-use crate::optimizer::ir::{ColSet, Definition, Facts, JoinKind, Op, Rel};
+use crate::optimizer::ir::{ColSet, Definition, Expr, Facts, JoinKind, Op, Rel};
 
 /// Spelling a column out copies its definition; past this cost, nested copies could grow without bound.
 const MOST_COPIED_COST: f64 = 50.0;
@@ -53,7 +53,7 @@ fn peel(input: &mut Rel, is_nullable: bool, lifted: &mut Vec<Definition>) {
 
 fn spell_out_in(op: &mut Op, definitions: &[Definition]) {
     for expr in op.exprs_mut().into_iter().filter(|_| !definitions.is_empty()) {
-        *expr = std::mem::replace(expr, crate::optimizer::ir::Expr::TRUE).expanded(definitions);
+        *expr = std::mem::replace(expr, Expr::TRUE).expanded(definitions);
     }
 }
 

@@ -14,8 +14,6 @@ mod share_ctes;
 mod shield;
 mod unnest;
 
-use std::rc::Rc;
-
 pub use aggregate_branches::aggregate_branches;
 pub use drop_repeats::drop_repeats;
 pub use fuse_scans::fuse_scans;
@@ -25,7 +23,6 @@ pub use share_ctes::share_ctes;
 pub use unnest::unnest;
 
 use super::ir::{Cte, Expr, Op, Rel, Statement, Subquery, Tree};
-use super::physical::Plan;
 use super::{Context, search};
 
 /// Moves projections above joins and conditions below them.
@@ -125,10 +122,9 @@ fn appraise(tree: Tree, statement: &mut Statement, context: Context) -> Appraisa
     prune(&mut trial, context);
     let plan = search::solve(&mut trial, context);
     statement.columns = trial.columns;
-    let cost = |plan: &Rc<Plan>| plan.cost.setup + plan.cost.total;
     plan.map_or(Appraisal::IMPOSSIBLE, |solution| Appraisal {
-        cost: cost(&solution.main),
-        with_dependencies: solution.plans().map(cost).sum(),
+        cost: solution.main.cost.once(),
+        with_dependencies: solution.plans().map(|plan| plan.cost.once()).sum(),
         rows: solution.main.rows,
         width: solution.main.width,
     })

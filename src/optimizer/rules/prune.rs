@@ -5,7 +5,7 @@
 use super::drop_unused;
 use crate::optimizer::Context;
 use crate::optimizer::ir::{
-    Aggregate, Attno, ColSet, Columns, Definition, Expr, GroupKey, JoinKind, Op, Rel, Statement, Tree,
+    Aggregate, Attno, ColSet, Columns, Definition, Expr, GroupKey, JoinKind, Op, Rel, Statement, Tree, Window,
 };
 
 pub fn prune(statement: &mut Statement, _: Context) {
@@ -38,7 +38,7 @@ fn prune_rel(mut rel: Rel, mut needed: ColSet, columns: &Columns) -> Rel {
     match &mut rel.op {
         Op::Empty(own) | Op::Scan(_, own) => own.retain(|column| needed.contains(*column)),
         Op::ReadCte(_, own) => own.retain(|(column, _)| needed.contains(*column)),
-        Op::Project(definitions) | Op::Window(crate::optimizer::ir::Window { calls: definitions, .. }) => {
+        Op::Project(definitions) | Op::Window(Window { calls: definitions, .. }) => {
             keep(definitions);
             if definitions.is_empty() {
                 return prune_rel(rel.inputs.remove(0), needed, columns);

@@ -110,7 +110,7 @@ impl Search<'_> {
             && self.memo[group].outer.is_empty()
             && let Some(input) = self.divided(task.input, &below)
         {
-            let (group, partial_groups) = (group, groups.min(input.rows));
+            let partial_groups = groups.min(input.rows);
             let width = self.memo[group].width;
             let partial = self.aggregation(task, grouping, Phase::Partial, &input, partial_groups, width);
             let partial =
@@ -159,7 +159,7 @@ impl Search<'_> {
                 groups
             };
             let table_bytes = local * (width + 24.0 + 16.0 * calls);
-            let wide_keys = self.wide(aggregate.keys.iter().map(|key| key.column)) as f64;
+            let wide_keys = self.count_wide(aggregate.keys.iter().map(|key| key.column)) as f64;
             work += input.rows * (passes * rates.probe(engine, keys, table_bytes) + rates.tuples(wide_keys * WIDE_KEY))
                 + local * rates.insertion(engine, width)
                 + rates.spill(input.rows * input.width, table_bytes, settings.hash_mem);

@@ -10,17 +10,16 @@ use hashbrown::{HashMap, HashSet};
 
 use super::{Contest, Distribution, Request, Search};
 use crate::optimizer::Context;
-use crate::optimizer::ir::{Op, Statement};
+use crate::optimizer::ir::{Op, Statement, list};
 use crate::optimizer::memo::{GroupId, Logical};
 use crate::optimizer::physical::{Grouping, Phase, Physical, Plan};
 use crate::optimizer::report::{Alternative, GroupReport};
 
 /// The groups that were asked for a plan. Nothing if some operator has no implementation.
 pub fn weigh(statement: &mut Statement, context: Context) -> Option<Vec<GroupReport>> {
-    let (mut search, main) = Search::run(statement, context)?;
+    let (mut search, solution) = Search::run(statement, context)?;
     let mut chosen = HashSet::new();
-    let subqueries = search.subqueries.iter().flatten().map(|subquery| &subquery.plan);
-    subqueries.chain(search.ctes.iter().flatten()).chain([&main]).for_each(|plan| collect(plan, &mut chosen));
+    solution.plans().for_each(|plan| collect(plan, &mut chosen));
 
     let asked = search.winners.clone().into_iter().enumerate();
     let mut entries: Vec<_> = asked.map(|(group, winners)| search.entries(GroupId(group), winners)).collect();
@@ -91,10 +90,6 @@ fn add_tables<'p>(plan: &'p Plan, tables: &mut BTreeSet<&'p str>) {
     plan.inputs.iter().for_each(|input| add_tables(input, tables));
 }
 
-fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
-
 /// `homes` gives the group of each winner.
 fn describe(
     plan: &Rc<Plan>,
@@ -119,7 +114,7 @@ fn describe(
     Alternative {
         method: spell(plan, home, homes, &mut inputs),
         inputs,
-        cost: plan.cost.setup + plan.cost.total,
+        cost: plan.cost.once(),
         is_disabled: plan.cost.disabled > 0,
         is_chosen: chosen.contains(&Rc::as_ptr(plan)),
     }

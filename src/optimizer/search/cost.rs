@@ -13,6 +13,11 @@ const PAGE_BYTES: f64 = 8192.0;
 const NODE_SETUP: f64 = 200.0;
 
 impl Cost {
+    /// For one whole run, with the setup.
+    pub fn once(&self) -> f64 {
+        self.setup + self.total
+    }
+
     /// For a reader that is expected to take `share` of the rows.
     pub fn score(&self, share: f64) -> (u32, f64) {
         (self.disabled, self.setup + self.startup + (self.total - self.startup) * share)

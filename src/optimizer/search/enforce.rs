@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::{Candidate, Contest, Distribution, Request, Search};
 use crate::optimizer::ir::Facts;
+use crate::optimizer::memo::GroupId;
 use crate::optimizer::physical::{Engine, Physical, Plan};
 
 /// PostgreSQL's `parallel_setup_cost` is low against what a worker takes to start and to stop.
@@ -18,7 +19,7 @@ impl Search<'_> {
             return;
         }
         let whole = Request::whole(request.distribution);
-        let wide_keys = self.wide(request.order.iter().map(|key| key.column));
+        let wide_keys = self.count_wide(request.order.iter().map(|key| key.column));
         let Some(input) = self.best(group, &whole) else { return };
         for &engine in self.engines(&whole, Facts::HARMLESS, group) {
             let work = self.rates.handover(&input, engine)
@@ -59,7 +60,7 @@ impl Search<'_> {
     }
 
     /// The group's rows divided among workers, if a Gather may stand here.
-    pub(super) fn divided(&mut self, group: crate::optimizer::memo::GroupId, request: &Request) -> Option<Rc<Plan>> {
+    pub(super) fn divided(&mut self, group: GroupId, request: &Request) -> Option<Rc<Plan>> {
         // Workers are not told when a parameter changes.
         let may_gather = request.distribution == Distribution::Leader && self.memo[group].outer.is_empty();
         may_gather.then(|| self.best(group, &request.at(Distribution::Divided)))?

@@ -83,7 +83,7 @@ impl Search<'_> {
             above: join.above.clone(),
             may_publish: !self.memo[build].facts.is_volatile(),
             filters: vec![],
-            leaves: Survival { pages: 1.0, rows: 1.0 },
+            survival: Survival::EVERYTHING,
         })
     }
 
@@ -166,17 +166,17 @@ impl Search<'_> {
         }
 
         let appraiser = Appraiser { join, overlap, columns: self.memo.columns, context: self.context };
-        let (saved, leaves) = if join.may_publish { appraiser.saving(probe, build) } else { (0.0, join.leaves) };
+        let (saved, survival) = if join.may_publish { appraiser.saving(probe, build) } else { (0.0, join.survival) };
         let stops_at_first = !join.kind.returns_right() && !join.is_reversed && join.residual.is_empty();
         let pairs = probe.rows
             * if stops_at_first {
                 overlap.matched_share
             } else {
-                overlap.pairs * if join.keys.is_empty() { leaves.rows } else { 1.0 }
+                overlap.pairs * if join.keys.is_empty() { survival.rows } else { 1.0 }
             };
-        let probed = probe.rows * leaves.rows;
-        let filtering = if engine == Engine::Batches { probe.rows * leaves.pages * rates.tuples(0.02) } else { 0.0 };
-        let work = rates.handover(probe, engine) * leaves.rows
+        let probed = probe.rows * survival.rows;
+        let filtering = if engine == Engine::Batches { probe.rows * survival.pages * rates.tuples(0.02) } else { 0.0 };
+        let work = rates.handover(probe, engine) * survival.rows
             + probed * rates.probe(engine, join.keys.len(), table_bytes)
             + pairs
                 * (rates.output(engine, if join.residual.is_empty() { 0.0 } else { 60.0 })
@@ -188,7 +188,7 @@ impl Search<'_> {
         (probing.startup, probing.total) = (probing.startup * remaining, probing.total * remaining);
         let cost = probing.plus(work + filtering).after(built);
         if contest.is_won_by(cost) {
-            let op = Physical::HashJoin(HashJoin { leaves, ..join.clone() });
+            let op = Physical::HashJoin(HashJoin { survival, ..join.clone() });
             self.offer(contest, Candidate { op, inputs: &[probe, build], cost, work, engine });
         }
     }

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::{Candidate, Contest, Distribution, Request, Search};
-use crate::optimizer::ir::{ColId, JoinKind, SortKey};
-use crate::optimizer::memo::{GroupId, Join, Terms};
+use crate::optimizer::ir::{ColId, Expr, JoinKind, SortKey};
+use crate::optimizer::memo::{GroupId, Join, Term, Terms};
 use crate::optimizer::physical::{Cost, Engine, Physical, Plan};
 
 /// No lookup costs fewer tuples than this.
@@ -86,7 +86,7 @@ impl Search<'_> {
         let read = read * (self.rows(contest.group, contest.request) / (sides.outer_plan.rows * plan.rows)).max(1.0);
         let run = Cost { total: plan.cost.startup + (plan.cost.total - plan.cost.startup) * read, ..plan.cost };
         let run =
-            run.plus(self.rates.handover(&plan, Engine::Rows) * read + self.rates.node_setup(engine_of(&plan)) / 4.0);
+            run.plus(self.rates.handover(&plan, Engine::Rows) * read + self.rates.node_setup(plan.engine()) / 4.0);
         let loops = sides.loops;
         let mapping = (loops * (plan.rows + 1.0) * MAPPING_A_FETCH).min(pages(&plan) * MAPPING_A_PAGE);
         let first_touch =
@@ -174,7 +174,7 @@ impl Search<'_> {
         }
         // A full merge join can test nothing but its keys and constants.
         let is_possible = match join.kind {
-            JoinKind::Full => rest.iter().all(|term| matches!(term.expr, crate::optimizer::ir::Expr::Bool(_))),
+            JoinKind::Full => rest.iter().all(|term| matches!(term.expr, Expr::Bool(_))),
             _ => !on.is_empty(),
         };
         let [left_order, right_order] = orders;
@@ -203,7 +203,7 @@ impl Search<'_> {
     }
 
     /// How to sort the left and the right input to merge them on `term`.
-    fn merge_keys(&self, join: &Join, term: &crate::optimizer::memo::Term) -> Option<[SortKey; 2]> {
+    fn merge_keys(&self, join: &Join, term: &Term) -> Option<[SortKey; 2]> {
         let (comparison, sides) = term.expr.as_equality().filter(|(comparison, _)| !comparison.nulls_match)?;
         let left = term.side_of(&self.memo[join.left].columns, &self.memo[join.right].columns)?;
         let key = |side: usize| {
@@ -236,8 +236,4 @@ fn pages(plan: &Plan) -> f64 {
         Physical::Delegated(scan, _) => scan.known.survey.pages,
         _ => plan.inputs.iter().map(|input| pages(input)).sum(),
     }
-}
-
-pub(super) fn engine_of(plan: &Plan) -> Engine {
-    if plan.batched { Engine::Batches } else { Engine::Rows }
 }

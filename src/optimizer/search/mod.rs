@@ -125,13 +125,12 @@ struct Search<'a> {
 
 /// Nothing if some operator has no implementation.
 pub fn solve(statement: &mut Statement, context: Context) -> Option<Solution> {
-    let (search, main) = Search::run(statement, context)?;
-    Some(Solution { main, subqueries: search.subqueries, ctes: search.ctes })
+    Search::run(statement, context).map(|(_, solution)| solution)
 }
 
 impl<'a> Search<'a> {
-    /// The finished search, and the plan of the main tree.
-    fn run(statement: &'a mut Statement, context: Context<'a>) -> Option<(Self, Rc<Plan>)> {
+    /// The finished search, and what it has found.
+    fn run(statement: &'a mut Statement, context: Context<'a>) -> Option<(Self, Solution)> {
         let steps = split_aggregates(statement, context);
         let statement = &*statement;
         let mut search = Search {
@@ -148,7 +147,8 @@ impl<'a> Search<'a> {
             request = request.stopping_at(share);
         }
         let main = search.plan_tree(&statement.main.rel, |_| request)?;
-        Some((search, main))
+        let solution = Solution { main, subqueries: search.subqueries.clone(), ctes: search.ctes.clone() };
+        Some((search, solution))
     }
 
     fn contest<'r>(&self, group: GroupId, request: &'r Request) -> Contest<'r> {
@@ -223,9 +223,8 @@ impl<'a> Search<'a> {
         if starts_batches { cost.plus_setup(self.rates.node_setup(candidate.engine)) } else { cost }
     }
 
-    /// How many of the columns do not fit a machine word.
-    fn wide(&self, columns: impl Iterator<Item = ColId>) -> usize {
-        columns.filter(|column| self.memo.columns[*column].width > 8).count()
+    fn count_wide(&self, columns: impl Iterator<Item = ColId>) -> usize {
+        columns.filter(|column| self.memo.columns[*column].is_wide()).count()
     }
 
     /// In one process.

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use super::loop_join::engine_of;
 use super::{Candidate, Contest, Distribution, Request, Search};
+use crate::optimizer::BatchMode;
 use crate::optimizer::ir::{Definition, Expr, Facts, Limit, Op, SortKey, Union};
 use crate::optimizer::memo::{GroupId, Logical};
 use crate::optimizer::physical::{Cost, Engine, Physical, Plan};
@@ -90,14 +90,13 @@ impl Search<'_> {
             other => matches!(other, Op::Filter(_) | Op::Project(_)),
         };
         let may_batch = has_batch_form && self.engines(contest.request, op.facts(), below)[0] == Engine::Batches;
-        let is_forced =
-            self.context.settings.batch == crate::optimizer::BatchMode::Force && !matches!(**op, Op::Project(_));
+        let is_forced = self.context.settings.batch == BatchMode::Force && !matches!(**op, Op::Project(_));
         // A window gains more than it costs to turn the workers' rows into batches.
         let gains = matches!((&**op, &input.op), (Op::Window(_), Physical::Gather { .. }));
         let engine = if may_batch && (is_forced || gains) {
             Engine::Batches
         } else if may_batch {
-            engine_of(&input)
+            input.engine()
         } else {
             Engine::Rows
         };

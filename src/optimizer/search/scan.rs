@@ -92,12 +92,11 @@ impl Search<'_> {
             share: Some(request.share).filter(|share| *share < 1.0),
             divided: request.is_divided(),
         };
+        let rows = self.rows(contest.group, request);
         let known = (is_lookup && terms.order.is_empty()).then(|| self.btree_lookup(scan));
-        let Some(cost) = known.flatten().or_else(|| self.quoted(scan, &terms, self.rows(contest.group, request)))
-        else {
+        let Some(cost) = known.flatten().or_else(|| self.quoted(scan, &terms, rows)) else {
             return;
         };
-        let rows = self.rows(contest.group, request);
         let per_row = self.price(scan.conditions.iter().filter(|condition| condition.has_subplan()), Engine::Rows);
         let leaves = if scan.table.partitioning.is_some() { scan.known.survey.leaves.len() as f64 } else { 0.0 };
         let cost = cost.plus(rows * per_row).plus_setup(self.rates.tuples(leaves * PLAN_LEAF));

@@ -33,18 +33,16 @@ pub struct Appraiser<'a> {
     pub context: Context<'a>,
 }
 
-const EVERYTHING: Survival = Survival { pages: 1.0, rows: 1.0 };
-
 impl Appraiser<'_> {
     /// The cost saved, and what is left of the probe side.
     pub fn saving(&self, probe: &Plan, build: &Plan) -> (f64, Survival) {
-        self.below(probe, &restrictions(self.join, probe, build), EVERYTHING)
+        self.below(probe, &restrictions(self.join, probe, build), Survival::EVERYTHING)
     }
 
     /// `left` is what the joins between have already left of this node's first scan.
     fn below(&self, plan: &Plan, restrictions: &Restrictions, left: Survival) -> (f64, Survival) {
         if restrictions.is_empty() {
-            return (0.0, EVERYTHING);
+            return (0.0, Survival::EVERYTHING);
         }
         if let Physical::Scan { scan, reading, .. } = &plan.op {
             let survival = self.at_scan(scan, *reading, restrictions);
@@ -53,13 +51,13 @@ impl Appraiser<'_> {
                 survival,
             );
         }
-        let (mut saved, mut survival) = (0.0, EVERYTHING);
+        let (mut saved, mut survival) = (0.0, Survival::EVERYTHING);
         for (position, input) in plan.inputs.iter().enumerate() {
             let left = match &plan.op {
                 Physical::HashJoin(join) if position == 0 => {
-                    Survival { pages: left.pages * join.leaves.pages, rows: left.rows * join.leaves.rows }
+                    Survival { pages: left.pages * join.survival.pages, rows: left.rows * join.survival.rows }
                 }
-                Physical::HashJoin(_) => EVERYTHING,
+                Physical::HashJoin(_) => Survival::EVERYTHING,
                 _ => left,
             };
             let routed = routed(plan, position, restrictions, self.columns);

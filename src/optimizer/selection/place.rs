@@ -73,7 +73,7 @@ impl Placer<'_> {
                 let routed = routed(plan, position, restrictions, self.columns);
                 let takers = published.takers;
                 self.deliver(&mut plan.inputs[position], join, &routed, build_rows, published);
-                if published.takers == takers && is_lookup_loop(plan) && join.leaves.rows < MOST_PASSED {
+                if published.takers == takers && is_lookup_loop(plan) && join.survival.rows < MOST_PASSED {
                     let filters = self.subscribe(join, &routed, published);
                     if !filters.is_empty() {
                         stack(Physical::Sieve(filters), &mut plan.inputs[position]);
@@ -87,7 +87,7 @@ impl Placer<'_> {
         let routing = build_rows * ROUTED_ROW * self.context.settings.cpu_tuple_cost;
         let keys: Vec<SentKey> =
             restrictions.iter().filter_map(|it| sent(join, scan, it, self.columns, self.context)).collect();
-        let pays = scan.table.sharded || join.leaves.pages < 0.9 || routing < 100.0 + *reading / 50.0;
+        let pays = scan.table.sharded || join.survival.pages < 0.9 || routing < 100.0 + *reading / 50.0;
         if (!conditions.is_empty() && pays) || !keys.is_empty() {
             let channel = self.open_channel();
             selectors.push(channel);
@@ -98,7 +98,7 @@ impl Placer<'_> {
         }
         // Estimates are too often wrong to skip a filter on their word, unless it is costly to make.
         let is_worth_trying =
-            plan.rows >= FEWEST_FILTERED_ROWS && (join.leaves.rows < MOST_PASSED || build_rows * 4.0 < plan.rows);
+            plan.rows >= FEWEST_FILTERED_ROWS && (join.survival.rows < MOST_PASSED || build_rows * 4.0 < plan.rows);
         if is_worth_trying && !Facts::of(&scan.conditions).is_volatile() {
             consumed.extend(self.subscribe(join, restrictions, published));
         }
