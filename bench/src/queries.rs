@@ -15,9 +15,14 @@ pub struct Query {
 impl Query {
     pub fn new(name: &str, sql: &str) -> Query {
         let mut lines: Vec<&str> = sql.trim().lines().collect();
-        while lines.pop_if(|line| line.trim().is_empty() || line.trim().starts_with("--")).is_some() {}
+        while lines.pop_if(|line| is_blank(line)).is_some() {}
         Query { name: name.into(), sql: format!("{}\n", lines.join("\n").trim_end().trim_end_matches(';')) }
     }
+}
+
+/// Whether it holds nothing but a comment.
+fn is_blank(line: &str) -> bool {
+    line.trim().is_empty() || line.trim().starts_with("--")
 }
 
 /// A folder has a file for each query. A file has a line `-- NAME` before each, or is one query.
@@ -38,10 +43,12 @@ pub fn read(path: &Path) -> Result<Vec<Query>> {
 fn split(text: &str) -> Vec<Query> {
     let mut parts: Vec<(&str, String)> = vec![];
     for line in text.lines() {
-        match (line.strip_prefix("-- ").filter(|name| !name.contains(' ')), parts.last_mut()) {
+        match (line.strip_prefix("-- ").filter(|name| !name.is_empty() && !name.contains(' ')), parts.last_mut()) {
             (Some(name), _) => parts.push((name, String::new())),
             (None, Some((_, sql))) => sql.extend([line, "\n"]),
-            (None, None) => {}
+            (None, None) if is_blank(line) => {}
+            // The query has no name, so its comments are only comments.
+            (None, None) => return vec![],
         }
     }
     parts.iter().map(|(name, sql)| Query::new(name, sql)).collect()
@@ -66,6 +73,11 @@ mod tests {
         let queries = split("-- Two queries.\n-- one\nselect 1;\n\n-- about the next\n-- two\nselect\n2;\n");
         let texts: Vec<_> = queries.iter().map(|query| (&*query.name, &*query.sql)).collect();
         assert_eq!(texts, [("one", "select 1\n"), ("two", "select\n2\n")]);
+    }
+
+    #[test]
+    fn a_query_without_a_name_is_not_cut_at_its_comments() {
+        assert_eq!(split("select 1\n-- filters\nwhere true;\n"), []);
     }
 
     #[test]

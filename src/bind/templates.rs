@@ -287,6 +287,7 @@ fn aggregate_facts(call: Ptr<Aggref>) -> AggregateFacts {
         on_empty,
         combinable: !sorts && aggregate::Definition::of(call).is_combinable(),
         sorts,
+        ignores_order: ignores_order(call),
         batch: match support::aggregate(call) {
             AggregateSupport::Unsupported => BatchSupport::Unsupported,
             AggregateSupport::Serial => BatchSupport::Serial,
@@ -294,6 +295,13 @@ fn aggregate_facts(call: Ptr<Aggref>) -> AggregateFacts {
         },
         extreme: aggregate::sort_operator(call.aggfnoid).filter(|_| is_plain).map(u32::from),
     }
+}
+
+/// Minima, maxima, and what is computed in exact arithmetic.
+fn ignores_order(call: Ptr<Aggref>) -> bool {
+    let is_exact = [pg_sys::INT8OID, pg_sys::NUMERICOID].contains(&call.aggtype)
+        && version::any_value(call.node().ty()) != Some(call.aggfnoid.to_u32());
+    is_built_in(call.aggfnoid) && (is_exact || aggregate::sort_operator(call.aggfnoid).is_some())
 }
 
 /// The aggregates that no number of rows that a table can hold makes overflow.

@@ -41,6 +41,8 @@ pub struct Settings {
     pub enable_presorted_aggregate: bool,
     /// Whether PostgreSQL's hash join can build on the left input of such a join.
     pub can_reverse_row_join: fn(super::ir::JoinKind) -> bool,
+    /// Whether PostgreSQL makes a join of an IN that refers to the outer row.
+    pub joins_correlated_in: bool,
     pub enable_material: bool,
     pub enable_memoize: bool,
     pub enable_gathermerge: bool,

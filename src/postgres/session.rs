@@ -40,6 +40,7 @@ pub fn planner_settings() -> Settings {
             enable_incremental_sort: pg_sys::enable_incremental_sort,
             enable_presorted_aggregate: version::enable_presorted_aggregate(),
             can_reverse_row_join: |kind| version::reversed_join(kind).is_some(),
+            joins_correlated_in: version::JOINS_CORRELATED_IN,
             enable_material: pg_sys::enable_material,
             enable_memoize: pg_sys::enable_memoize,
             enable_gathermerge: pg_sys::enable_gathermerge,

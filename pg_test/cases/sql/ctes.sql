@@ -49,3 +49,14 @@ with known as (select m.id, m.id - 7 as offset_id from member m join branch b on
 select count(*) from known a join known b on b.id = 60 / a.offset_id where b.id < 3;
 with known as (select m.id, m.id - 7 as offset_id from member m join branch b on b.id = m.branch_id)
 select count(*) from known a join branch b on b.id = 60 / a.offset_id where a.id < 9 union all select count(*) from known where id = 1;
+
+-- Copies are cheaper here, but two of them could number ties, or add floats, in different orders.
+--! no-plan CTE Scan
+with c as (select id, day, sum(fee) as value from loan group by 1, 2)
+select a.value, b.value from c a, c b where a.id = 1 and b.day = '2024-01-08';
+--! plan CTE Scan
+with c as (select id, day, row_number() over (partition by id, day) as value from loan)
+select a.value, b.value from c a, c b where a.id = 1 and b.day = '2024-01-08';
+--! plan CTE Scan
+with c as (select id, day, sum(fee::float8) as value from loan group by 1, 2)
+select a.value, b.value from c a, c b where a.id = 1 and b.day = '2024-01-08';

@@ -100,3 +100,7 @@ select count(*) from sought where account not in (select nullif(account, 77) fro
 select count(*), count(account) from sought where account not in (select account from entry where amount + 0.5 > 9999);
 select count(*) from sought where account not in (select account from entry order by account limit 5000);
 reset work_mem;
+
+-- A total has a row even where the outer value is NULL, which then compares as unknown.
+select id from member m where branch_id not in (select count(*) from branch b where b.id = m.branch_id);
+select id from member m where age > all (select count(*) from branch b where b.id < m.age);

@@ -53,3 +53,8 @@ select ticks('select * from member m left join loan l on l.days = m.age where co
 select count(*) from member m left join loan l on l.days = m.age where l.id + 0 * tick() is null;
 select count(*), count(l.id) from member m left join loan l on l.days = m.age and m.id + 0 * tick() < 30;
 select count(*) from member m full join loan l on l.days = m.age where coalesce(m.id, 0) + 0 * tick() < 30;
+
+-- Repeated rows count for a volatile argument, and a CTE that nobody reads draws nothing.
+select ticks('select max((select tick() + m.id)) from member m join loan l on l.member_id = m.id');
+select ticks('with t as (select id, tick() from book)
+              select case when id < 0 then (select sum(tick) from t where t.id = m.id) end from member m');

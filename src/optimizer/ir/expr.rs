@@ -115,6 +115,8 @@ pub struct AggregateFacts {
     pub combinable: bool,
     /// It sorts its input itself, which PostgreSQL's hash aggregation cannot do.
     pub sorts: bool,
+    /// Its rows give the same result in any order, unlike those of `array_agg` or of a sum of floats.
+    pub ignores_order: bool,
     pub batch: BatchSupport,
     /// For a plain min or max, the ordering operator that puts the answer first.
     pub extreme: Option<Oid>,

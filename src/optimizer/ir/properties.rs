@@ -74,8 +74,26 @@ impl Rel {
 
     /// Whether two runs in one statement give the same rows. Which rows come first may differ between them.
     pub fn is_repeatable(&self) -> bool {
-        let may_differ = |op: &Op| matches!(op, Op::Limit(_) | Op::FirstOfGroup(_) | Op::Window(_) | Op::WorkTable(..));
+        let may_differ = |op: &Op| match op {
+            Op::Aggregate(_) => op.exprs().into_iter().filter_map(Expr::aggregate).any(|call| !call.ignores_order),
+            _ => matches!(op, Op::Limit(_) | Op::FirstOfGroup(_) | Op::Window(_) | Op::WorkTable(..)),
+        };
         !self.contains(&may_differ) && !self.facts().is_volatile()
+    }
+
+    /// The columns that can fail to be computed. A condition on one can fail too, once it has been pushed past the
+    /// column's definition.
+    pub fn fragile_columns(&self) -> ColSet {
+        let below = self.inputs.iter().fold(ColSet::default(), |all, input| all.union(&input.fragile_columns()));
+        let own: ColSet = match &self.op {
+            Op::Project(definitions) => {
+                let fragile = definitions.iter().filter(|(_, value)| value.facts().can_fail || value.mentions(&below));
+                fragile.map(|(column, _)| *column).collect()
+            }
+            Op::UnionAll(union) => union.fed_by(&below),
+            _ => return below,
+        };
+        own.union(&below)
     }
 
     /// The order that the query has asked these rows to be in.
@@ -137,7 +155,8 @@ impl Rel {
             Op::Join(JoinKind::Inner, on) => rejected(on) || below(0) || below(1),
             Op::Aggregate(aggregate) => match aggregate.calls.iter().find(|(id, _)| *id == column) {
                 Some((_, call)) => call.aggregate().is_some_and(|facts| facts.on_empty == EmptyResult::Zero),
-                None => aggregate.sets.is_none() && below(0),
+                // What the input demands of an outer column does not hold for a total, which has a row even so.
+                None => aggregate.sets.is_none() && !aggregate.keys.is_empty() && below(0),
             },
             Op::Join(JoinKind::Full, _) | Op::UnionAll(_) | Op::Recursion(..) => false,
             _ => !self.inputs.is_empty() && below(0),

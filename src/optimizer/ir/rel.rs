@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 
-use super::{ColId, Columns, Expr, Oid, Table};
+use super::{ColId, ColSet, Columns, Expr, Oid, Table};
 
 #[derive(Clone, Default)]
 pub struct Rel {
@@ -52,7 +52,7 @@ pub enum Op {
 pub enum Against {
     /// Only leakproof conditions pass.
     Leaks,
-    /// Only conditions that cannot fail pass.
+    /// Only conditions pass that cannot fail, here or further down.
     Errors,
 }
 
@@ -139,6 +139,13 @@ impl JoinKind {
     }
 }
 
+impl Aggregate {
+    /// Whether its calls, if any, are all plain minima and maxima.
+    pub fn has_only_extremes(&self) -> bool {
+        self.calls.iter().all(|(_, call)| call.aggregate().is_some_and(|facts| facts.extreme.is_some()))
+    }
+}
+
 impl GroupKey {
     pub fn sort_key(&self) -> Option<SortKey> {
         self.ordering.map(|operator| SortKey { column: self.column, operator, nulls_first: self.nulls_first })
@@ -148,6 +155,12 @@ impl GroupKey {
 impl Union {
     pub fn position(&self, column: ColId) -> usize {
         self.columns.iter().position(|own| *own == column).expect("the column is one of the union's")
+    }
+
+    /// Its columns that some branch fills from one of `sources`.
+    pub fn fed_by(&self, sources: &ColSet) -> ColSet {
+        let pairs = self.branches.iter().flat_map(|branch| self.columns.iter().zip(branch));
+        pairs.filter(|(_, source)| sources.contains(**source)).map(|(column, _)| *column).collect()
     }
 }
 

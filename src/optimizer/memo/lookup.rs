@@ -76,11 +76,9 @@ fn seekable_columns(rel: &Rel, columns: &Columns) -> ColSet {
                 .collect::<ColSet>()
                 .union(&below)
         }
-        Op::UnionAll(union) => {
-            let below = below();
-            let leads = |at: &usize| union.branches.iter().any(|branch| below.contains(branch[*at]));
-            (0..union.columns.len()).filter(leads).map(|at| union.columns[at]).collect()
-        }
+        Op::UnionAll(union) => union.fed_by(&below()),
+        // PostgreSQL pushes no join condition into these, so it never computes the column for a row that they drop.
+        Op::Aggregate(_) | Op::Window(_) | Op::Order(_) => below().minus(&rel.fragile_columns()),
         Op::Limit(_) | Op::Recursion(..) => ColSet::default(),
         _ => below(),
     }

@@ -44,8 +44,8 @@ fn constrained(condition: &Expr, own: &ColSet) -> Option<ColId> {
     subject.bare_column().filter(|_| !condition.is_volatile() && !condition.has_subplan())
 }
 
-/// The conditions on the `target` columns that follow from `known` and the equalities among `on`.
-pub fn carry(pusher: &Pusher, known: &[(ColId, &Expr)], on: &[Expr], target: &ColSet) -> Vec<Expr> {
+/// The conditions on `rel`, whose columns are `target`, that follow from `known` and the equalities among `on`.
+pub fn carry(pusher: &Pusher, known: &[(ColId, &Expr)], on: &[Expr], rel: &Rel, target: &ColSet) -> Vec<Expr> {
     let mut carried = vec![];
     for equality in on.iter().filter(|term| !known.is_empty() && term.as_equality().is_some()) {
         let Some((comparison, side, to, from)) = equality.split(target) else { continue };
@@ -54,6 +54,8 @@ pub fn carry(pusher: &Pusher, known: &[(ColId, &Expr)], on: &[Expr], target: &Co
         let about_from = known.iter().filter(|(column, _)| *column == from);
         carried.extend(about_from.filter_map(|(_, condition)| restate(pusher, condition, from, to, comparison, side)));
     }
+    // PostgreSQL carries only equalities, so it may never compute a column for the rows that another would meet.
+    carried.retain(|condition| condition.as_equality().is_some() || !condition.mentions(&rel.fragile_columns()));
     carried
 }
 

@@ -122,9 +122,7 @@ impl Decorrelator<'_> {
     pub fn free_groups(&mut self, rel: Rel) -> Option<(Freed, Vec<Definition>)> {
         let (Op::Aggregate(mut aggregate), [input]) = rel.into_parts() else { return None };
         // As written, the least or greatest value may be one step into an index.
-        let is_extreme = |(_, call): &Definition| call.aggregate().is_some_and(|facts| facts.extreme.is_some());
-        self.is_speculative |=
-            aggregate.calls.iter().all(is_extreme) && !input.contains(&|op| matches!(op, Op::Join(..)));
+        self.is_speculative |= aggregate.has_only_extremes() && !input.contains(&|op| matches!(op, Op::Join(..)));
         let mut repairs = vec![];
         for (column, call) in &mut aggregate.calls {
             match call.aggregate()?.on_empty {

@@ -10,7 +10,7 @@ pub fn drop_repeats(statement: &mut Statement, _: Context) {
     statement.rewrite(|columns, mut rel, _| {
         rel.walk_mut(&mut |rel| {
             let Op::Aggregate(aggregate) = &rel.op else { return };
-            if aggregate.calls.iter().all(|(_, call)| call.aggregate().is_some_and(|facts| facts.extreme.is_some())) {
+            if aggregate.has_only_extremes() && !rel.op.facts().is_volatile() {
                 let read = rel.op.uses();
                 within(&mut rel.inputs[0], read, columns);
             }

@@ -2,7 +2,7 @@
 //! for rows that survive.
 //!
 //! Valid for any definition that is not volatile. From the nullable side of an outer join a definition may only rise
-//! if it is NULL whenever that side is missing.
+//! if it is NULL whenever that side is missing, and no part of it can fail then.
 
 use crate::optimizer::ir::{ColSet, Definition, Expr, Facts, JoinKind, Op, Rel};
 
@@ -39,7 +39,7 @@ fn peel(input: &mut Rel, is_nullable: bool, lifted: &mut Vec<Definition>) {
     let below = if is_nullable { input.inputs[0].columns() } else { ColSet::default() };
     if facts.is_volatile()
         || facts.cost > MOST_COPIED_COST
-        || (is_nullable && !definitions.iter().all(|(_, value)| value.is_null_without(&below)))
+        || (is_nullable && !definitions.iter().all(|(_, value)| vanishes_without(value, &below)))
     {
         return;
     }
@@ -49,6 +49,12 @@ fn peel(input: &mut Rel, is_nullable: bool, lifted: &mut Vec<Definition>) {
     peel(input, is_nullable, lifted);
     let spelled: Vec<_> = definitions.into_iter().map(|(id, value)| (id, value.expanded(&lifted[start..]))).collect();
     lifted.extend(spelled);
+}
+
+/// Whether `value` is NULL when all of `columns` are. A strict function still evaluates its other arguments.
+fn vanishes_without(value: &Expr, columns: &ColSet) -> bool {
+    value.is_null_without(columns)
+        && value.args().iter().all(|arg| !arg.facts().can_fail || vanishes_without(arg, columns))
 }
 
 fn spell_out_in(op: &mut Op, definitions: &[Definition]) {

@@ -6,6 +6,7 @@ mod decorrelate;
 mod drop_repeats;
 mod exclude;
 mod fuse_scans;
+mod laziness;
 mod lift_projections;
 mod place_volatile;
 mod prune;

@@ -47,20 +47,21 @@ impl Pusher<'_> {
             op => {
                 let input = if conditions.is_empty() { ColSet::default() } else { rel.inputs[0].columns() };
                 let defined: ColSet = op.defined().into_iter().collect();
-                let may_pass = |condition: &Expr| !condition.mentions(&defined) && self.may_pass(op, &input, condition);
+                let may_pass =
+                    |condition: &Expr| !condition.mentions(&defined) && self.may_pass(&rel, &input, condition);
                 let (moved, kept) = conditions.into_iter().partition(may_pass);
                 self.push_below(rel, moved, kept)
             }
         }
     }
 
-    fn may_pass(&self, op: &Op, input: &ColSet, condition: &Expr) -> bool {
+    fn may_pass(&self, rel: &Rel, input: &ColSet, condition: &Expr) -> bool {
         let keeps_whole_groups = |keys: &[GroupKey]| {
             let keys = keys.iter().map(|key| key.column).collect();
             // A subquery would run once a row instead of once a group.
             !condition.has_subplan() && condition.treats_groups_alike(&keys, input, self.columns)
         };
-        match op {
+        match &rel.op {
             Op::Order(_) | Op::ProjectSet(_) => true,
             // Without keys, or with an empty grouping set, no input still makes a row.
             Op::Aggregate(aggregate) if aggregate.keys.is_empty() || aggregate.sets.is_some() => false,
@@ -69,7 +70,7 @@ impl Pusher<'_> {
             Op::FirstOfGroup(keys) => keeps_whole_groups(keys),
             // Anything else could reveal a hidden row through an error or a side effect.
             Op::Barrier(Against::Leaks) => condition.facts().leakproof,
-            Op::Barrier(Against::Errors) => !condition.facts().can_fail,
+            Op::Barrier(Against::Errors) => !condition.facts().can_fail && !condition.mentions(&rel.fragile_columns()),
             // A limit would count other rows.
             _ => false,
         }
@@ -166,11 +167,11 @@ impl Pusher<'_> {
 
         left = if matches!(left.op, Op::Join(..)) { self.sink(left, to_left) } else { self.push(left, to_left) };
         if kind != JoinKind::Full {
-            to_right.extend(carry(self, &constraints(&left), &kept, &right_columns));
+            to_right.extend(carry(self, &constraints(&left), &kept, &right, &right_columns));
         }
         right = self.push(right, to_right);
         if drops_left {
-            let mut learnt = carry(self, &constraints(&right), &kept, &left_columns);
+            let mut learnt = carry(self, &constraints(&right), &kept, &left, &left_columns);
             if !learnt.is_empty() {
                 let known = constraints(&left);
                 learnt.retain(|condition| !known.iter().any(|(_, have)| *have == condition));

@@ -1,6 +1,7 @@
 //! Decides for each CTE whether its readers share one result or each get a copy of its query.
 //!
-//! A shared CTE need only make the rows that some reader's conditions let through. A fenced one is left as written.
+//! Copies are valid only if they must agree. A shared CTE need only make the rows that some reader's conditions let
+//! through. A fenced one is left as written.
 
 use super::shield::tested_by_failing_conditions;
 use super::{Appraisal, appraise, prune, simplify};
@@ -29,9 +30,9 @@ pub fn share_ctes(statement: &mut Statement, context: Context) {
         let restriction =
             if readers.iter().any(|reader| reader.conditions.is_empty()) { vec![] } else { restriction(wanted) };
         let shared = Tree { rel: body.rel.clone().filter(restriction), output: body.output.clone() };
-        // Two runs of a query whose result is not fully determined could disagree.
-        let is_repeatable = !body.rel.contains(&|op| matches!(op, Op::Limit(_) | Op::FirstOfGroup(_)));
-        if readers.len() == 1 || (is_repeatable && copies_are_cheaper(&shared, &body, &readers, statement, context)) {
+        if readers.len() == 1
+            || (body.rel.is_repeatable() && copies_are_cheaper(&shared, &body, &readers, statement, context))
+        {
             inline(statement, id, &body);
         } else {
             statement.ctes[id].tree = shared;
@@ -74,32 +75,34 @@ fn copies_are_cheaper(
 }
 
 fn readers(statement: &Statement, id: usize) -> Vec<Reader> {
-    fn visit(rel: &Rel, above: &[Expr], id: usize, found: &mut Vec<Reader>) {
+    fn visit(rel: &Rel, above: &[Expr], id: usize, fragile: &ColSet, found: &mut Vec<Reader>) {
         match &rel.op {
             Op::ReadCte(cte, columns) if *cte == id => {
                 let (own, output): (Vec<ColId>, Vec<ColId>) = columns.iter().copied().unzip();
-                let scope: ColSet = own.iter().copied().collect();
+                let sound = columns.iter().filter(|(_, source)| !fragile.contains(*source));
+                let scope: ColSet = sound.map(|(own, _)| *own).collect();
                 let may_move = |c: &&Expr| c.only_mentions(&scope) && c.facts().may_run_ahead() && !c.has_subquery();
                 let conditions = above.iter().filter(may_move).map(|c| c.clone().renamed(&own, &output)).collect();
                 found.push(Reader { conditions, output });
             }
-            Op::Filter(conditions) => visit(&rel.inputs[0], conditions, id, found),
-            _ => rel.inputs.iter().for_each(|input| visit(input, &[], id, found)),
+            Op::Filter(conditions) => visit(&rel.inputs[0], conditions, id, fragile, found),
+            _ => rel.inputs.iter().for_each(|input| visit(input, &[], id, fragile, found)),
         }
     }
-    let mut found = vec![];
-    statement.trees().for_each(|tree| visit(&tree.rel, &[], id, &mut found));
+    let (mut found, fragile) = (vec![], statement.ctes[id].tree.rel.fragile_columns());
+    statement.trees().for_each(|tree| visit(&tree.rel, &[], id, &fragile, &mut found));
     found
 }
 
 fn inline(statement: &mut Statement, id: usize, body: &Tree) {
     let exposed = tested_by_failing_conditions(statement);
+    let fragile = body.rel.fragile_columns().within(&exposed);
     statement.rewrite(|columns, mut rel, _| {
         rel.walk_mut(&mut |rel| match &rel.op {
             Op::ReadCte(cte, read) if *cte == id => {
                 let (mut copy, names) = body.rel.duplicate(columns);
                 // PostgreSQL would finish the CTE first, so a query may count on it to drop the rows that fail.
-                if read.iter().any(|(own, _)| exposed.contains(*own)) {
+                if read.iter().any(|(own, source)| exposed.contains(*own) || fragile.contains(*source)) {
                     copy = copy.under(Op::Barrier(Against::Errors));
                 }
                 *rel = copy.project(read.iter().map(|(own, source)| (*own, Expr::Column(names[source]))).collect());

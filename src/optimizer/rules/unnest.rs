@@ -6,6 +6,7 @@
 
 use super::decorrelate::{Decorrelator, Freed, without_order};
 use super::exclude::exclude;
+use super::laziness::{is_plain, may_be_endless, may_compute_ahead};
 use super::lift_projections::lift_projections;
 use super::shield::shield;
 use super::{drop_unused, is_cheaper, rewrite_each};
@@ -136,7 +137,7 @@ impl Unnester<'_> {
         let Expr::Subquery(call, args) = &**negated else { return None };
         let own = outer.columns();
         let instance = self.instantiate(call, args, &own).filter(|_| call.kind == SubqueryKind::Any)?;
-        if instance.rel.outer_columns().intersects(&own) || !instance.rel.facts().may_run_ahead() {
+        if instance.rel.outer_columns().intersects(&own) || !may_compute_ahead(&instance.rel, outer, self.statement) {
             return None;
         }
         let rows = without_order(instance.rel);
@@ -160,7 +161,17 @@ impl Unnester<'_> {
         let own = outer.columns();
         let instance = self.instantiate(call, args, &own)?;
         let is_correlated = instance.rel.outer_columns().intersects(&own);
-        if is_correlated && !is_plain(&instance.rel) && instance.rel.facts().and(Facts::of(&instance.test)).can_fail {
+        let is_in = call.kind == SubqueryKind::Any && !is_negated;
+        let may_join = match is_correlated {
+            true => {
+                let is_joinable =
+                    call.kind == SubqueryKind::Exists || (is_in && self.context.settings.joins_correlated_in);
+                (is_joinable && is_plain(&instance.rel))
+                    || (may_compute_ahead(&instance.rel, outer, self.statement) && !Facts::of(&instance.test).can_fail)
+            }
+            false => is_in || !may_be_endless(outer, self.statement),
+        };
+        if !may_join {
             return None;
         }
         let mut conditions = vec![];
@@ -220,7 +231,8 @@ impl Unnester<'_> {
             without_order(instance.rel).filter(instance.test.into_iter().flat_map(Expr::into_conjuncts).collect());
         let count = self.build(Builtin::CountRows);
         let found = self.new_column(&count);
-        let total = Some(rel).filter(|rel| rel.facts().may_run_ahead())?.under(totals(vec![(found, count)]));
+        let total = Some(rel).filter(|rel| may_compute_ahead(rel, outer, self.statement))?;
+        let total = total.under(totals(vec![(found, count)]));
         let (freed, repairs) = self.decorrelate(outer, total, |decorrelator, rel| decorrelator.free_groups(rel))?;
         let any = self.build(Builtin::Exceeds(Expr::Column(found).expanded(&repairs), self.build(Builtin::Bigint(0))));
         // Counting reads every match, where the subquery stops at the first.
@@ -257,7 +269,7 @@ impl Unnester<'_> {
             self.is_speculative = true;
         }
         let is_speculative = self.is_speculative;
-        let total = Some(rel).filter(|rel| rel.facts().may_run_ahead())?;
+        let total = Some(rel).filter(|rel| may_compute_ahead(rel, outer, self.statement))?;
         let (freed, repairs) = self.decorrelate(outer, total, |decorrelator, rel| decorrelator.free_groups(rel))?;
         self.is_speculative |= is_speculative;
         Some((Attachment { kind: JoinKind::Left, freed }, value.expanded(&repairs)))
@@ -295,7 +307,7 @@ impl Unnester<'_> {
         right: &Rel,
         on: &[Expr],
     ) -> Option<(Attachment, Vec<Definition>, Vec<Expr>)> {
-        if !right.facts().may_run_ahead() {
+        if !right.facts().may_run_ahead() || !(is_plain(right) || may_compute_ahead(right, left, self.statement)) {
             return None;
         }
         if is_total(right) && (kind == JoinKind::Inner || (kind == JoinKind::Left && on.is_empty())) {
@@ -366,11 +378,6 @@ impl Unnester<'_> {
 
 fn totals(calls: Vec<Definition>) -> Op {
     Op::Aggregate(Aggregate { calls, ..Aggregate::default() })
-}
-
-/// Whether PostgreSQL would make a join of it too, and so evaluate its parts for any row.
-fn is_plain(rel: &Rel) -> bool {
-    !rel.contains(&|op| matches!(op, Op::Aggregate(_) | Op::Window(_) | Op::Limit(_) | Op::ProjectSet(_)))
 }
 
 /// Whether it is an aggregate that always gives one row.

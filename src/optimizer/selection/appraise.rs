@@ -36,7 +36,7 @@ pub struct Appraiser<'a> {
 impl Appraiser<'_> {
     /// The cost saved, and what is left of the probe side.
     pub fn saving(&self, probe: &Plan, build: &Plan) -> (f64, Survival) {
-        self.below(probe, &restrictions(self.join, probe, build), Survival::EVERYTHING)
+        self.below(probe, &restrictions(self.join, probe, build, self.columns), Survival::EVERYTHING)
     }
 
     /// `left` is what the joins between have already left of this node's first scan.

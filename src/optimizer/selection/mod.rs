@@ -42,7 +42,7 @@ impl Restriction<'_> {
 
 /// The join's keys come first. A selector evaluates the build side of a bound for every build row, as PostgreSQL's
 /// pruning under a nested loop does.
-fn restrictions<'a>(join: &'a HashJoin, probe: &Plan, build: &Plan) -> Restrictions<'a> {
+fn restrictions<'a>(join: &'a HashJoin, probe: &Plan, build: &Plan, columns: &Columns) -> Restrictions<'a> {
     let keys = join.keys.iter().map(|(term, side)| (&**term, *side));
     let bounds = join.residual.iter().filter_map(|term| Some((&**term, term.side_of(&probe.columns, &build.columns)?)));
     let all =
@@ -52,9 +52,15 @@ fn restrictions<'a>(join: &'a HashJoin, probe: &Plan, build: &Plan) -> Restricti
         term,
         side,
         key: term.expr.args()[side].clone(),
-        needs_whole_groups: term.facts.can_fail,
+        needs_whole_groups: term.facts.can_fail || has_fragile_key(join, columns),
     })
     .collect()
+}
+
+/// Whether hashing a row can fail on a computed value, such as the sum of only some of a group's rows.
+fn has_fragile_key(join: &HashJoin, columns: &Columns) -> bool {
+    let is_computed = |term: &Term| term.expr.columns().iter().any(|column| columns[column].attno == 0);
+    join.keys.iter().any(|(term, _)| term.facts.can_fail && is_computed(term))
 }
 
 /// The restrictions that may pass from `plan` to its input at `position`, in that input's columns.
@@ -78,7 +84,8 @@ fn routed<'a>(plan: &Plan, position: usize, restrictions: &Restrictions<'a>, col
         let mut can_fail = false;
         let key = match &plan.op {
             Physical::HashJoin(join) => {
-                can_fail = join.residual.iter().chain(&join.above).any(|term| term.facts.can_fail);
+                can_fail = join.residual.iter().chain(&join.above).any(|term| term.facts.can_fail)
+                    || has_fragile_key(join, columns);
                 through_join(
                     join.kind,
                     (position == 0) != join.is_reversed,

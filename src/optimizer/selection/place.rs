@@ -49,7 +49,7 @@ impl Placer<'_> {
             return;
         }
         let mut published = Published::default();
-        self.deliver(probe, join, &restrictions(join, probe, build), build.rows, &mut published);
+        self.deliver(probe, join, &restrictions(join, probe, build, self.columns), build.rows, &mut published);
         join.filters = published.filters;
         if !published.targets.is_empty() {
             stack(Physical::Selector(published.targets), build);

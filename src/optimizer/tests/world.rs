@@ -87,6 +87,7 @@ impl World {
             enable_incremental_sort: true,
             enable_presorted_aggregate: true,
             can_reverse_row_join: |_| true,
+            joins_correlated_in: true,
             enable_material: true,
             enable_memoize: true,
             enable_gathermerge: true,
@@ -154,6 +155,7 @@ impl World {
             on_empty: EmptyResult::Zero,
             combinable: true,
             sorts: false,
+            ignores_order: true,
             batch: BatchSupport::Parallel,
             extreme: None,
         };

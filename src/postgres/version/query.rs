@@ -154,3 +154,6 @@ pub unsafe fn mutate_expression(node: *mut Node, mutator: Mutator, context: *mut
 /// Whether a grouping key without columns keeps its value where the query repeats it, even in a grouping set that
 /// lacks it. Before 18 only a true constant does, and `grouping.rs` does not take that for a mention of the key.
 pub const KEEPS_CONSTANT_KEYS: bool = cfg!(feature = "pg18");
+
+/// Whether the planner makes a join of an IN that refers to the outer row.
+pub const JOINS_CORRELATED_IN: bool = cfg!(any(feature = "pg17", feature = "pg18"));
