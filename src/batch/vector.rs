@@ -80,7 +80,7 @@ impl<T: Copy + Default> Shared<T> {
 /// The lane of a NULL holds anything, and is never followed as a pointer.
 #[derive(Clone, Debug)]
 pub enum Values {
-    /// PostgreSQL's datums, of any type. Integers, dates and `float4` bits are sign-extended; booleans are 0 or 1.
+    /// PostgreSQL's datums, of any type. One of fewer than eight bytes is sign-extended; booleans are 0 or 1.
     /// A pointer is valid until the producer's next batch. A varlena may be short, compressed or in a TOAST table,
     /// but is never an expanded object or an indirect pointer.
     Datums(Shared<i64>),

@@ -7,13 +7,13 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::channel;
-use super::edge::layout_of;
 use super::expression::Scope;
 use super::node::{Input, Node, Operator, Shared, Usage};
 use super::spec::CteSpec;
 use super::spill::{Exchange, Label, Piece, Reader, Workspace};
 use super::spool::{Cursor, Spool};
 use crate::batch::{Batch, Layout};
+use crate::postgres::datum::layout_of;
 use crate::postgres::explain::Explain;
 use crate::postgres::parallel::process_number;
 

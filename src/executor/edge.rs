@@ -3,37 +3,35 @@
 use pgrx::pg_sys::{Datum, TupleDesc, TupleTableSlot, ffi::pg_guard_ffi_boundary};
 
 use crate::batch::decimal::datum_at;
-use crate::batch::{Arena, Batch, Layout, Vector};
-use crate::postgres::datum::{datum_of, keep};
-pub use crate::postgres::datum::{detoasted, layout_of};
-use crate::postgres::slot::Slot;
-pub use crate::postgres::slot::layouts_of;
+use crate::batch::{Arena, Batch, Vector};
+use crate::postgres::datum::{Intake, datum_of};
+use crate::postgres::slot::{Slot, intakes_of};
 
 /// A batch of rows ends early once their values take this much.
 const BATCH_BYTES: usize = 256 << 10;
 
 /// Copies rows into a batch.
 pub struct RowCollector {
-    layouts: Vec<Layout>,
+    intakes: Vec<Intake>,
     arena: Arena,
 }
 
 impl RowCollector {
     pub fn new(descriptor: TupleDesc) -> Self {
-        Self { layouts: layouts_of(descriptor), arena: Arena::default() }
+        Self { intakes: intakes_of(descriptor), arena: Arena::default() }
     }
 
     /// Takes rows until `next` has none or the batch is full. The batch is valid until the next call.
     #[inline]
     pub fn collect(&mut self, max_rows: usize, mut next: impl FnMut() -> Option<Slot>) -> Batch {
         self.arena.reset();
-        let empty = |&layout| (layout, Vec::with_capacity(max_rows), Vec::with_capacity(max_rows));
-        let mut columns: Vec<(Layout, Vec<i64>, Vec<bool>)> = self.layouts.iter().map(empty).collect();
+        let empty = |&intake| (intake, Vec::with_capacity(max_rows), Vec::with_capacity(max_rows));
+        let mut columns: Vec<(Intake, Vec<i64>, Vec<bool>)> = self.intakes.iter().map(empty).collect();
         let mut rows = 0;
         while rows < max_rows && self.arena.memory() < BATCH_BYTES {
             let Some(slot) = next() else { break };
-            for ((layout, lanes, nulls), (datum, null)) in columns.iter_mut().zip(slot.columns()) {
-                lanes.push(if null { 0 } else { keep(datum, *layout, &mut self.arena) });
+            for ((intake, lanes, nulls), (datum, null)) in columns.iter_mut().zip(slot.columns()) {
+                lanes.push(if null { 0 } else { intake.keep(datum, &mut self.arena) });
                 nulls.push(null);
             }
             rows += 1;

@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::edge::detoasted;
 use crate::batch::datum::{payload, unpadded};
 use crate::batch::decimal::{Decimal, datum_at, unpack};
 use crate::batch::hash::code::{
@@ -13,6 +12,7 @@ use crate::batch::hash::code::{
 use crate::batch::kernels::{Padding, Precision, ordered_bits, vectorized};
 use crate::batch::{Arena, Dictionary, Layout, Values, Vector, prefetch};
 use crate::postgres::collation::Collation;
+use crate::postgres::datum::detoasted;
 use crate::postgres::fmgr::Function;
 
 const UUID: Layout = Layout::Fixed(16);

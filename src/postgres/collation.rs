@@ -61,7 +61,7 @@ pub fn has_usual_ascii_case(collation: Oid) -> bool {
     let gives = |function: u32, expected: Vec<u8>| {
         // SAFETY: both functions take a text and return a new one.
         let result = unsafe { pg_sys::OidFunctionCall1Coll(function.into(), collation, text) };
-        payload(super::datum::lane_of(result)) == Some(&expected)
+        payload(result.value() as i64) == Some(&expected)
     };
     collation != Oid::INVALID
         && gives(pg_sys::F_LOWER_TEXT, alphabet.to_ascii_lowercase())

@@ -2,31 +2,58 @@
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
+use super::node::Ptr;
 use crate::batch::datum::{any_toasted, is_indirect, is_toasted};
 use crate::batch::{Arena, Layout, Values, Vector};
 
-fn layout(type_oid: Oid, length: i16, by_value: bool) -> Layout {
-    match length {
-        _ if by_value => Layout::ByValue,
-        -1 if type_oid == pg_sys::NUMERICOID => Layout::Numeric,
-        -1 => Layout::Varlena,
-        -2 => Layout::CString,
-        _ => Layout::Fixed(length as usize),
+/// How the datums of one type become lanes. A domain is treated as its base type.
+#[derive(Clone, Copy)]
+pub struct Intake {
+    pub layout: Layout,
+    length: i16,
+}
+
+impl Intake {
+    pub fn of(type_oid: Oid) -> Self {
+        let (mut length, mut by_value) = (0, false);
+        // SAFETY: both outputs are valid; an unknown type is an error.
+        unsafe { pg_sys::get_typlenbyval(type_oid, &mut length, &mut by_value) };
+        let layout = match length {
+            _ if by_value => Layout::ByValue,
+            -1 if super::lookup::base_type(type_oid) == pg_sys::NUMERICOID => Layout::Numeric,
+            -1 => Layout::Varlena,
+            -2 => Layout::CString,
+            _ => Layout::Fixed(length as usize),
+        };
+        Self { layout, length }
+    }
+
+    /// A datum that is not NULL, copied so that it depends on no memory but the arena's.
+    #[inline]
+    pub fn keep(self, datum: Datum, arena: &mut Arena) -> i64 {
+        let lane = lane_of(datum);
+        match self.layout {
+            Layout::ByValue => sign_extended(lane, self.length),
+            Layout::Varlena | Layout::Numeric if is_indirect(lane) => detoast(lane, arena),
+            layout => layout.copy(lane, arena),
+        }
     }
 }
 
-/// A domain has the layout of its base type.
 pub fn layout_of(type_oid: Oid) -> Layout {
-    let (mut length, mut by_value) = (0, false);
-    // SAFETY: both outputs are valid; an unknown type is an error.
-    unsafe {
-        pg_sys::get_typlenbyval(type_oid, &mut length, &mut by_value);
-        layout(if length == -1 { pg_sys::getBaseType(type_oid) } else { type_oid }, length, by_value)
-    }
+    Intake::of(type_oid).layout
+}
+
+/// PostgreSQL ignores a datum's bits beyond its type's length, and some functions, such as `hashtext`, leave them zero
+/// in a negative `integer`. Kernels read all 64.
+#[inline]
+fn sign_extended(lane: i64, length: i16) -> i64 {
+    let unused_bits = i64::BITS - 8 * length as u32;
+    lane << unused_bits >> unused_bits
 }
 
 #[inline]
-pub fn lane_of(datum: Datum) -> i64 {
+fn lane_of(datum: Datum) -> i64 {
     datum.value() as i64
 }
 
@@ -35,19 +62,17 @@ pub fn datum_of(lane: i64) -> Datum {
     Datum::from(lane as usize)
 }
 
-/// A datum that is not NULL, copied so that it depends on no memory but the arena's.
-#[inline]
-pub fn keep(datum: Datum, layout: Layout, arena: &mut Arena) -> i64 {
-    let lane = lane_of(datum);
-    if matches!(layout, Layout::Varlena | Layout::Numeric) && is_indirect(lane) {
-        return detoast(lane, arena);
+impl Ptr<pg_sys::Const> {
+    /// `None` for NULL. A value passed by reference lives as long as the constant.
+    pub fn lane(self) -> Option<i64> {
+        let lane = (!self.constisnull).then(|| lane_of(self.constvalue))?;
+        Some(if self.constbyval { sign_extended(lane, self.constlen as i16) } else { lane })
     }
-    layout.copy(lane, arena)
 }
 
 /// A plain copy of a varlena that is compressed, external or indirect.
 #[cold]
-pub fn detoast(lane: i64, arena: &mut Arena) -> i64 {
+fn detoast(lane: i64, arena: &mut Arena) -> i64 {
     // SAFETY: a live varlena in one of those forms, for which the result is newly allocated.
     unsafe {
         let plain = pg_sys::detoast_attr(lane as *mut _);

@@ -198,14 +198,8 @@ impl Ptr<Node> {
 
     /// The value of an integer constant.
     pub fn as_integer(self) -> Option<i64> {
-        let constant = self.cast::<pg_sys::Const>().filter(|constant| !constant.constisnull)?;
-        let value = constant.constvalue.value();
-        match constant.consttype {
-            pg_sys::INT2OID => Some(i64::from(value as i16)),
-            pg_sys::INT4OID => Some(i64::from(value as i32)),
-            pg_sys::INT8OID => Some(value as i64),
-            _ => None,
-        }
+        let constant = self.cast::<pg_sys::Const>()?;
+        constant.lane().filter(|_| [pg_sys::INT2OID, pg_sys::INT4OID, pg_sys::INT8OID].contains(&constant.consttype))
     }
 
     /// How many elements an array has, if that shows without running it.

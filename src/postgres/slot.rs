@@ -2,17 +2,16 @@
 
 use pgrx::pg_sys::{self, Datum, TupleDesc, TupleTableSlot};
 
-use super::datum::layout_of;
+use super::datum::Intake;
 use super::node::Ptr;
-use crate::batch::Layout;
 
 /// A slot that outlives every use of the handle.
 pub type Slot = Ptr<TupleTableSlot>;
 
-/// The layout of each column. The descriptor is a plan node's, so none is dropped.
-pub fn layouts_of(descriptor: TupleDesc) -> Vec<Layout> {
+/// One for each column. The descriptor is a plan node's, so none is dropped.
+pub fn intakes_of(descriptor: TupleDesc) -> Vec<Intake> {
     // SAFETY: a live descriptor.
-    unsafe { super::version::attributes(descriptor) }.iter().map(|column| layout_of(column.atttypid)).collect()
+    unsafe { super::version::attributes(descriptor) }.iter().map(|column| Intake::of(column.atttypid)).collect()
 }
 
 impl Slot {

@@ -12,12 +12,12 @@ use crate::batch::aggregate::{
 use crate::batch::datum::payload;
 use crate::batch::kernels::{Padding, Precision, ordered_bits};
 use crate::batch::{Arena, Batch, Layout, Scale, Values, Vector};
-use crate::executor::edge::layout_of;
 use crate::executor::expression::{Expression, Filter, Scope};
 use crate::executor::keys::KeyKind;
 use crate::executor::node::Node;
 use crate::postgres::aggregate::{Definition, Transition, TransitionStates};
 use crate::postgres::collation::Collation;
+use crate::postgres::datum::layout_of;
 use crate::postgres::fmgr::Function;
 use crate::postgres::node::{Ptr, list_of, nodes};
 

@@ -12,7 +12,6 @@ use crate::batch::kernels::calendar::Moment::{Date, Timestamp, Timestamptz};
 use crate::batch::kernels::calendar::{DAY, Field, Function, Moment};
 use crate::batch::kernels::{Arithmetic, Comparison, Domain, Encoding, Kernel, Letters, Padding, Pattern, Set, Sign};
 use crate::postgres::collation::{Collation, has_usual_ascii_case};
-use crate::postgres::datum::lane_of;
 
 const COMPARISONS: [Comparison; 6] = {
     use Comparison::*;
@@ -125,8 +124,7 @@ pub fn ordering_domain(operator: Oid, collation: Oid, descending: bool) -> Optio
 impl Application {
     /// The datum of an argument that is a constant, and not NULL.
     pub fn constant(&self, argument: usize) -> Option<i64> {
-        let constant = self.arguments.get(argument)?.cast::<Const>()?;
-        (!constant.constisnull).then(|| lane_of(constant.constvalue))
+        self.arguments.get(argument)?.cast::<Const>()?.lane()
     }
 
     fn constant_text(&self, argument: usize) -> Option<&[u8]> {

@@ -3,9 +3,9 @@
 use pgrx::pg_sys::{self, ExprContext, ExprState, Var};
 
 use super::{Rows, Scope, Term, variables};
-use crate::batch::{Arena, Batch, Layout, Vector};
+use crate::batch::{Arena, Batch, Vector};
 use crate::executor::edge::value_at;
-use crate::postgres::datum::{keep, layout_of};
+use crate::postgres::datum::Intake;
 use crate::postgres::fmgr::guarded;
 use crate::postgres::node::Ptr;
 use crate::postgres::slot::Slot;
@@ -17,7 +17,7 @@ pub struct Interpreter {
     state: Ptr<ExprState>,
     context: Ptr<ExprContext>,
     inputs: Vec<Input>,
-    layout: Layout,
+    intake: Intake,
     arguments: Arena,
     results: Arena,
 }
@@ -55,8 +55,8 @@ impl Interpreter {
             let state = pg_sys::ExecInitExpr(expression.raw(), owner);
             Ptr::new(state).zip(Ptr::new(context)).expect("an expression has a state")
         };
-        let layout = layout_of(expression.result_type());
-        Self { state, context, inputs, layout, arguments: Arena::default(), results: Arena::default() }
+        let intake = Intake::of(expression.result_type());
+        Self { state, context, inputs, intake, arguments: Arena::default(), results: Arena::default() }
     }
 }
 
@@ -93,7 +93,7 @@ impl Interpreter {
             pg_sys::CurrentMemoryContext = outer;
             datum
         };
-        (!null).then(|| keep(datum, self.layout, &mut self.results))
+        (!null).then(|| self.intake.keep(datum, &mut self.results))
     }
 }
 

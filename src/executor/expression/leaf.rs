@@ -6,7 +6,6 @@ use super::interpreter::Interpreter;
 use super::{Rows, Scope, Term};
 use crate::batch::decimal::unpack;
 use crate::batch::{Batch, Vector};
-use crate::postgres::datum::lane_of;
 use crate::postgres::node::Ptr;
 
 pub struct Column(pub usize);
@@ -27,7 +26,7 @@ pub struct Constant(Vector);
 
 impl Constant {
     pub fn new(constant: Ptr<Const>) -> Self {
-        let value = Vector::datums(vec![lane_of(constant.constvalue)], Some(vec![constant.constisnull]));
+        let value = Vector::datums(vec![constant.lane().unwrap_or(0)], Some(vec![constant.constisnull]));
         Self(if constant.consttype == pg_sys::NUMERICOID { unpack(&value) } else { value })
     }
 }

@@ -8,7 +8,6 @@ use super::{BoxedTerm, Rows, Scope, Term};
 use crate::batch::decimal::{Decimal, POWERS, unpack};
 use crate::batch::kernels::{Comparison, Domain, Mask};
 use crate::batch::{Values, Vector};
-use crate::postgres::datum::lane_of;
 use crate::postgres::node::Ptr;
 
 /// `column comparison value`.
@@ -23,8 +22,7 @@ pub struct Bound {
 impl Bound {
     pub fn of(domain: Domain, comparison: Comparison, arguments: &[Ptr], scope: Scope) -> Option<Self> {
         let (variable, constant) = (arguments[0].cast::<Var>()?, arguments[1].cast::<Const>()?);
-        let lane =
-            (!constant.constisnull && comparison != Comparison::NotEqual).then(|| lane_of(constant.constvalue))?;
+        let lane = constant.lane().filter(|_| comparison != Comparison::NotEqual)?;
         let value = match domain {
             Domain::Integer => Decimal { units: lane.into(), scale: 0 },
             Domain::Numeric => Decimal::read(lane)?,

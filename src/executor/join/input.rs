@@ -3,10 +3,10 @@
 use pgrx::pg_sys::{RelabelType, Var};
 
 use crate::batch::{Batch, Layout, Vector};
-use crate::executor::edge::layout_of;
 use crate::executor::expression::{Expression, Scope};
 use crate::executor::keys::{Codes, Encoder};
 use crate::executor::node::Input;
+use crate::postgres::datum::layout_of;
 use crate::postgres::node::Ptr;
 
 /// Its batches have the input's columns that the join reads, followed by the keys that had to be computed.

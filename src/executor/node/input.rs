@@ -6,9 +6,10 @@ use super::callbacks::Running;
 use super::portions::Portions;
 use super::{Node, Operator, expressions_of};
 use crate::batch::{BATCH_ROWS, Batch, Layout};
-use crate::executor::edge::{RowReader, layouts_of};
+use crate::executor::edge::RowReader;
 use crate::executor::expression::Scope;
 use crate::postgres::node::Ptr;
+use crate::postgres::slot::intakes_of;
 
 /// Batches from one of PostgreSQL's nodes start this small and double, so that a LIMIT above reads little ahead.
 const FIRST_BATCH_ROWS: usize = 4;
@@ -78,7 +79,7 @@ impl Input {
     }
 
     pub fn layouts(&self) -> Vec<Layout> {
-        layouts_of(self.state.ps_ResultTupleDesc)
+        intakes_of(self.state.ps_ResultTupleDesc).iter().map(|intake| intake.layout).collect()
     }
 
     /// The child's operator, if it is a `T`.

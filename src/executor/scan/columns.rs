@@ -201,7 +201,10 @@ impl Run<'_> {
                 };
                 Vector::datums(self.reader.locate(self.tuples).into_iter().map(store).collect(), None)
             }
-            Source::TableOid => Vector::datums(vec![self.columns.leaf.oid().to_u32().into(); self.batch.rows], None),
+            Source::TableOid => {
+                let sign_extended = i64::from(self.columns.leaf.oid().to_u32() as i32);
+                Vector::datums(vec![sign_extended; self.batch.rows], None)
+            }
             Source::Header(number) => self.tuples.system_column(number),
         };
     }

@@ -11,7 +11,7 @@ use super::Definition;
 use crate::batch::aggregate::{Accumulator, optional_datums};
 use crate::batch::decimal::pack;
 use crate::batch::{Arena, Layout, Vector, resize};
-use crate::postgres::datum::{datum_of, keep, layout_of};
+use crate::postgres::datum::{Intake, datum_of, layout_of};
 use crate::postgres::fmgr::{Frame, Scratch, argument};
 use crate::postgres::list;
 use crate::postgres::node::Ptr;
@@ -39,7 +39,9 @@ pub struct Transition {
     finalize: Option<Frame>,
     initial_value: Option<i64>,
     state_layout: Layout,
-    result_layout: Layout,
+    /// The state, or its serialized form if it has one.
+    partial_state: Intake,
+    result: Intake,
     scratch: Scratch,
 }
 
@@ -96,7 +98,8 @@ impl Transition {
                 }
             }),
             state_layout: layout_of(state_type),
-            result_layout: layout_of(call.aggtype),
+            partial_state: Intake::of(if definition.serialization.is_some() { bytes } else { state_type }),
+            result: Intake::of(call.aggtype),
             scratch: Scratch::new(),
         }
     }
@@ -190,7 +193,7 @@ impl TransitionStates {
     }
 
     /// What `function` makes of each state, or the state itself, copied to `arena`.
-    fn export(&mut self, groups: &[u32], function: Option<Frame>, layout: Layout, arena: &mut Arena) -> Vec<Vector> {
+    fn export(&mut self, groups: &[u32], function: Option<Frame>, intake: Intake, arena: &mut Arena) -> Vec<Vector> {
         let mut values = vec![None; groups.len()];
         self.for_each_row(groups.len(), |_, states, row| {
             let state = states[groups[row] as usize].value();
@@ -200,7 +203,7 @@ impl TransitionStates {
                 // SAFETY: the function takes a state, and `for_each_row` guards the call.
                 unsafe { frame.invoke() }
             });
-            values[row] = value.map(|value| keep(datum_of(value), layout, arena));
+            values[row] = value.map(|value| intake.keep(datum_of(value), arena));
         });
         vec![optional_datums(values)]
     }
@@ -236,12 +239,12 @@ impl Accumulator for TransitionStates {
     }
 
     fn state_layouts(&self) -> Vec<Layout> {
-        vec![if self.transition.serialization.is_some() { Layout::Varlena } else { self.transition.state_layout }]
+        vec![self.transition.partial_state.layout]
     }
 
     fn states(&mut self, groups: &[u32], arena: &mut Arena) -> Vec<Vector> {
         let serialize = self.transition.serialization.map(|(serialize, _)| serialize);
-        self.export(groups, serialize, self.state_layouts()[0], arena)
+        self.export(groups, serialize, self.transition.partial_state, arena)
     }
 
     fn merge(&mut self, groups: &[u32], partial: &[Vector]) {
@@ -263,7 +266,7 @@ impl Accumulator for TransitionStates {
     }
 
     fn results(&mut self, groups: &[u32], arena: &mut Arena) -> Vec<Vector> {
-        self.export(groups, self.transition.finalize, self.transition.result_layout, arena)
+        self.export(groups, self.transition.finalize, self.transition.result, arena)
     }
 
     fn memory(&self) -> usize {
