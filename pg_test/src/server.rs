@@ -130,7 +130,8 @@ impl Home {
 
     fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(&self.path);
+        // Backtraces help with a failure, and must do no harm where a server happens to inherit the setting.
+        command.current_dir(&self.path).env("RUST_BACKTRACE", "1");
         if self.as_nobody {
             command.uid(NOBODY).gid(NOBODY);
         }

@@ -14,7 +14,7 @@ pub fn install(host: Host) {
     HOST.get_or_init(|| host);
 }
 
-/// A loop whose length grows with `work_mem` calls this every few milliseconds.
+/// Whatever runs long or allocates much calls this every few milliseconds, before the allocator's spare block is used up.
 pub fn check_interrupts() {
     HOST.get().inspect(|host| (host.check_interrupts)());
 }

@@ -149,7 +149,7 @@ impl Binder<'_> {
     }
 
     fn check_depth(&self) -> Bound<()> {
-        pgrx::check_for_interrupts!();
+        crate::batch::host::check_interrupts();
         if has_stack_room(256 * 1024) { Ok(()) } else { Err(Unsupported::TooDeep) }
     }
 

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::node::Usage;
+use crate::batch::host::check_interrupts;
 use crate::batch::{Arena, Batch, Layout, Store, reserve, resize, wire};
 use crate::postgres::temp_file::TempFile;
 
@@ -51,7 +52,7 @@ impl Spool {
     }
 
     pub fn push_to_file(&mut self, batch: &Batch) {
-        pgrx::check_for_interrupts!();
+        check_interrupts();
         self.buffer.clear();
         wire::write(batch, &self.layouts, &mut self.buffer);
         self.written += self.buffer.len();
@@ -94,7 +95,7 @@ impl Cursor {
         match *chunk {
             Chunk::InMemory(ref store) => Some(self.held.insert(Rc::clone(store)).batch()),
             Chunk::InFile { offset, length } => {
-                pgrx::check_for_interrupts!();
+                check_interrupts();
                 resize(&mut self.buffer, length, 0);
                 spool.file.as_ref()?.read(offset, &mut self.buffer);
                 self.arena.reset();

@@ -5,9 +5,9 @@
 //! error as it is first raised, and writes its fields back into the copy.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use pgrx::pg_sys::panic::CaughtError;
+use pgrx::pg_sys::panic::{CaughtError, ErrorReportWithLevel};
 use pgrx::pg_sys::{self, ErrorContextCallback, ErrorData, MemoryContext};
 
 // These are called while an error is being raised, where pgrx's guards must not be.
@@ -29,13 +29,24 @@ unsafe extern "C-unwind" {
 
 /// Set from the moment that an error becomes a panic until its copy is raised.
 static UNWINDING: AtomicBool = AtomicBool::new(false);
+/// Advances whenever work starts or an error has been turned into a panic.
+static PROGRESS: AtomicU32 = AtomicU32::new(0);
+
+fn note_progress() {
+    PROGRESS.store(PROGRESS.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
+}
 
 /// Covers the running of our plans. Call it once, when the library is loaded.
 pub fn install() {
     let pgrx_hook = std::panic::take_hook();
+    // Under RUST_BACKTRACE, pgrx's hook keeps a backtrace, which then goes into the detail of PostgreSQL's next error.
+    // Printing it takes megabytes, so only a bug may have one.
     std::panic::set_hook(Box::new(move |panic| match panic.payload().downcast_ref() {
-        // pgrx's hook would put a Rust backtrace in the error's detail.
-        Some(CaughtError::PostgresError(_)) => UNWINDING.store(true, Ordering::Relaxed),
+        Some(CaughtError::PostgresError(_)) => {
+            UNWINDING.store(true, Ordering::Relaxed);
+            note_progress();
+        }
+        _ if panic.payload().is::<ErrorReportWithLevel>() => {}
         _ => pgrx_hook(panic),
     }));
     super::version::hook_executor_run();
@@ -44,8 +55,8 @@ pub fn install() {
 struct Saved {
     error: *mut ErrorData,
     memory: MemoryContext,
-    /// Whether the last error was for want of memory.
-    is_short: bool,
+    /// The [`PROGRESS`] at the last error, if that was for want of memory.
+    short_at: Option<u32>,
 }
 
 /// Runs `work`, which calls C or a `#[pg_guard]` function.
@@ -54,9 +65,10 @@ struct Saved {
 /// An error jumps over this frame and its caller's, so neither may hold anything that needs dropping.
 pub unsafe fn keeping_errors_whole<T>(work: impl FnOnce() -> T + Copy) -> T {
     crate::allocator::hold_spare();
+    note_progress();
     // SAFETY: the callback is removed before its frame ends; after an error, whoever catches it resets the stack.
     unsafe {
-        let mut saved = Saved { error: std::ptr::null_mut(), memory: pg_sys::CurrentMemoryContext, is_short: false };
+        let mut saved = Saved { error: std::ptr::null_mut(), memory: pg_sys::CurrentMemoryContext, short_at: None };
         let previous = pg_sys::error_context_stack;
         let mut callback = ErrorContextCallback { previous, callback: Some(on_report), arg: (&raw mut saved).cast() };
         pg_sys::error_context_stack = &raw mut callback;
@@ -81,8 +93,9 @@ unsafe extern "C-unwind" fn on_report(saved: *mut c_void) {
             return;
         }
         // A copy that fails for want of memory raises another error, and a few of those restart the server.
-        let was_short = std::mem::replace(&mut saved.is_short, geterrcode() == OUT_OF_MEMORY);
-        if was_short && saved.is_short && !UNWINDING.load(Ordering::Relaxed) && !crate::allocator::hold_spare() {
+        let short_at = (geterrcode() == OUT_OF_MEMORY).then(|| PROGRESS.load(Ordering::Relaxed));
+        let is_stuck = std::mem::replace(&mut saved.short_at, short_at) == short_at && short_at.is_some();
+        if is_stuck && !crate::allocator::hold_spare() {
             super::host::end_session();
         }
         crate::allocator::release_spare();

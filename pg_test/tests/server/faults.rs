@@ -123,3 +123,12 @@ fn endless_recursion_through_a_plan_ends_at_the_stack_limit() {
         assert_eq!(database.failure("select deeper(1)").sqlstate, "54001");
     }
 }
+
+#[test]
+fn an_error_shows_no_backtrace_of_an_earlier_one() {
+    let mut database = library();
+    let alone = database.failure(FAILING).message;
+    database.run(&format!("{}; set pg_cascades.on_fallback = error", MODES[2].settings()));
+    database.failure("select from loan for update");
+    assert_eq!(database.failure(FAILING).message, alone);
+}

@@ -1,4 +1,4 @@
-//! A backend that runs out of memory or disk gives the right answer or an error, and the server stays up.
+//! A backend that runs out of memory or disk gives the right answer or an error, and its session goes on.
 //!
 //! `prlimit` caps one backend of a server that no other test uses.
 
@@ -32,11 +32,11 @@ fn set_limit(session: &mut Session, process: &str, resource: &str, bytes: &str) 
     session.run(&format!("copy (select where false) to program 'prlimit --pid {process} --{resource}={bytes}:'"));
 }
 
-/// Returns whether it was for want of memory, which may end the session before the client has read why.
+/// Returns whether it was for want of memory.
 #[track_caller]
 fn is_refused(session: &mut Session, query: &str, expected: &Answer) -> bool {
     match session.answer(query).normalized(query) {
-        Answer::Error(failure) if ["53200", ""].contains(&&*failure.sqlstate) => true,
+        Answer::Error(failure) if failure.sqlstate == "53200" => true,
         answer => {
             assert_eq!(answer.difference_from(expected), None, "{query}");
             false
@@ -47,21 +47,16 @@ fn is_refused(session: &mut Session, query: &str, expected: &Answer) -> bool {
 /// Raises a session's cap in small steps for as long as `is_refused`, so that many allocations are the first to fail.
 #[track_caller]
 fn raise_cap(database: &mut Database, settings: &str, mut is_refused: impl FnMut(&mut Session) -> bool) {
-    let connect = |database: &Database| {
-        let mut session = database.connect();
-        session.run(&format!("{settings}; select from reading limit 1"));
-        (session.process_id(), session)
-    };
-    let (mut process, mut session) = connect(database);
+    let mut session = database.connect();
+    session.run(&format!("{settings}; select from reading limit 1"));
+    let process = session.process_id();
     let used = session.value(r"select substring(pg_read_file('/proc/self/status') from 'VmData:\s*(\d+)')");
     let mut caps = (1..).map(|step| (used.parse::<u64>().unwrap() + 64 * step + 32 * step * step) * 1024);
     let refusals = caps.position(|cap| {
-        if session.try_rows("").is_err() {
-            (process, session) = connect(database);
-        }
-        // This would fail if the server had restarted.
         set_limit(database, &process, "data", &cap.to_string());
-        !is_refused(&mut session)
+        let is_answered = !is_refused(&mut session);
+        assert!(session.try_rows("").is_ok(), "the session has ended");
+        is_answered
     });
     assert!(refusals > Some(0));
 }
@@ -74,6 +69,14 @@ fn a_memory_cap() {
     for (query, expected) in QUERIES.into_iter().zip(&expected) {
         raise_cap(&mut database, &settings, |session| is_refused(session, query, expected));
     }
+
+    // An error from inside a function passes through two statements.
+    database.run(&format!(
+        "create function inside() returns int language plpgsql as $$ begin execute $q${}$q$; return 1; end $$",
+        QUERIES[5]
+    ));
+    let (nested, expected) = ("select inside()", database.reference_answer("select 1").unwrap());
+    raise_cap(&mut database, &settings, |session| is_refused(session, nested, &expected));
 
     // These fill memory with small pieces while they are planned: the first here, the second by PostgreSQL.
     let joins: String = (1..60).map(|t| format!(" join reading t{t} on t{t}.id = t0.id")).collect();

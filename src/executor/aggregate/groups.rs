@@ -2,6 +2,7 @@
 
 use crate::batch::hash::code::{is_exact, successor};
 use crate::batch::hash::{ABSENT, CodeTable, Room};
+use crate::batch::host::check_interrupts;
 use crate::batch::{BATCH_ROWS, Batch, Column, Layout, Store, Vector, resize};
 use crate::executor::keys::{Codes, Encoder, KeyKind, Side};
 
@@ -57,7 +58,7 @@ impl Groups {
         let mut retried: Option<Vec<u64>> = None;
         // A key whose code belongs to another key moves on to the code's successor, until it finds its own.
         while !doubtful.is_empty() {
-            pgrx::check_for_interrupts!();
+            check_interrupts();
             let candidates: Vec<u32> = doubtful.iter().map(|&row| groups[row as usize]).collect();
             let stored = self.store.columns.iter().map(Column::vector);
             let same = self.encoder.same((&batch.columns, &doubtful), (stored, &candidates));

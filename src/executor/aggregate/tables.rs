@@ -12,6 +12,7 @@ use std::rc::Rc;
 use super::groups::Groups;
 use super::program::{Accumulators, Feed, Program};
 use crate::batch::hash::{ABSENT, Room};
+use crate::batch::host::check_interrupts;
 use crate::batch::{Arena, BATCH_ROWS, Batch, Layout, Vector};
 use crate::executor::keys::{Codes, KeyKind};
 use crate::executor::node::Portions;
@@ -228,7 +229,7 @@ impl Tables {
         let count = self.tables[index].groups.len();
         let mut arena = std::mem::take(&mut self.arena);
         for first in (0..count).step_by(rows) {
-            pgrx::check_for_interrupts!();
+            check_interrupts();
             arena.reset();
             let groups: Vec<u32> = (first as u32..count.min(first + rows) as u32).collect();
             let table = &mut self.tables[index];

@@ -3,6 +3,7 @@
 use super::input::KeyedInput;
 use super::probe::{Grid, Pairs, Probe, positions};
 use super::table::BuildTable;
+use crate::batch::host::check_interrupts;
 use crate::batch::{BATCH_ROWS, Batch, Vector};
 use crate::executor::expression::Filter;
 use crate::executor::keys::Side;
@@ -110,7 +111,7 @@ impl Matcher {
     fn mark_first_matches(&mut self, probe: &mut Probe, table: &BuildTable) {
         let mut depth = 1;
         loop {
-            pgrx::check_for_interrupts!();
+            check_interrupts();
             let pairs = probe.candidates_of_unmatched(table, depth);
             if pairs.len() == 0 {
                 return;
@@ -168,7 +169,7 @@ impl Matcher {
     fn grid(&mut self, probe: &Batch, table: &BuildTable) -> Grid {
         let mut grid = Grid::new(probe.rows, table.rows());
         for row in 0..table.rows() {
-            pgrx::check_for_interrupts!();
+            check_interrupts();
             let repeated = |column: usize| table.take(column, &[row as u32]).repeat(probe.rows);
             grid.set(&self.test_residual(probe.rows, |column| probe.columns[column].clone(), repeated), row);
         }

@@ -24,6 +24,7 @@ use super::node::{Node, Operator, Usage};
 use super::selector::Selector;
 use super::spec::{HashJoinSpec, JoinKey};
 use super::spill::{Exchange, Workspace};
+use crate::batch::host::check_interrupts;
 use crate::batch::{BATCH_ROWS, Batch, Layout};
 use crate::postgres::explain::Explain;
 use crate::postgres::node::{Ptr, nodes};
@@ -186,7 +187,7 @@ impl HashJoin {
 impl Operator for HashJoin {
     fn next(&mut self) -> Option<Batch> {
         loop {
-            pgrx::check_for_interrupts!();
+            check_interrupts();
             let batch = match &mut self.phase {
                 Phase::Building => {
                     self.phase = self.build();

@@ -11,6 +11,7 @@ use pgrx::pg_sys::{
 
 use super::{Node, Operator, Shared};
 use crate::batch::Batch;
+use crate::batch::host::check_interrupts;
 use crate::executor::spec::Spec;
 use crate::executor::tail::Tail;
 use crate::postgres::explain::Explain;
@@ -121,7 +122,7 @@ impl Fused {
         if self.finished {
             return None;
         }
-        crate::batch::host::check_interrupts();
+        check_interrupts();
         let batch = self.operator.next();
         self.finished = batch.is_none();
         batch
@@ -174,6 +175,7 @@ unsafe extern "C-unwind" fn create(_plan: *mut CustomScan) -> *mut pg_sys::Node 
 
 #[pg_guard]
 unsafe extern "C-unwind" fn begin(state: *mut CustomScanState, estate: *mut EState, flags: c_int) {
+    check_interrupts();
     // SAFETY: `create` made the node, in the query's memory context.
     unsafe {
         let node = Node { state: Ptr::new(state).expect("a callback is given its node"), flags };

@@ -19,6 +19,7 @@ use self::sieve::Sieve;
 use super::expression::split_qual;
 use super::node::{Node, Operator, Shared, operator_of};
 use super::spec::ScanSpec;
+use crate::batch::host::check_interrupts;
 use crate::batch::{BATCH_ROWS, Batch, Store};
 use crate::postgres::explain::Explain;
 use crate::postgres::heap::{Budget, Extent, PageReader, Reach, Table, Tuples, WorkerScan};
@@ -79,7 +80,7 @@ impl Scan {
 
     /// The survivors of some more pages, of which there may be none.
     fn next_run(&mut self) -> Option<Batch> {
-        pgrx::check_for_interrupts!();
+        check_interrupts();
         // A selector may finish after its scan has started.
         if self.current.as_ref().is_none_or(|(leaf, reader)| reader.is_spent() || !self.leaves.is_selected(*leaf)) {
             self.close_leaf();

@@ -16,6 +16,7 @@ use bytemuck::{Pod, Zeroable};
 pub use self::exchange::Exchange;
 pub use self::scatter::{PARTITIONS, Scatter, scatter};
 use super::node::Usage;
+use crate::batch::host::check_interrupts;
 use crate::batch::{Arena, Batch, Layout, Vector, reserve, resize, wire};
 use crate::postgres::parallel::{SharedArea, SharedBytes};
 use crate::postgres::temp_file::TempFile;
@@ -169,7 +170,7 @@ impl Writer {
     }
 
     pub fn write(&mut self, label: Label, batch: &Batch, layouts: &[Layout]) {
-        pgrx::check_for_interrupts!();
+        check_interrupts();
         self.buffer.clear();
         wire::write(batch, layouts, &mut self.buffer);
         let rows = batch.rows as u32;
@@ -234,7 +235,7 @@ impl Reader {
 
     /// The piece is no bundle. The batch is valid until the next call.
     pub fn read(&mut self, piece: &Piece, layouts: &[Layout]) -> Batch {
-        pgrx::check_for_interrupts!();
+        check_interrupts();
         self.arena.reset();
         let mut bytes = match &piece.place {
             Place::Shared(area) => area.get(piece.entry.bytes),

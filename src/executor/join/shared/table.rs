@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use super::summary::{Shape, Summary};
 use crate::batch::decimal::datum_at;
 use crate::batch::hash::{ABSENT, Finder, Geometry, NO_BOUNDS};
+use crate::batch::host::check_interrupts;
 use crate::batch::{Arena, BATCH_ROWS, Layout, Scale, Values, Vector, gather, reserve};
 use crate::executor::join::table::BuildTable;
 use crate::executor::spill::{Label, Piece, Writer};
@@ -161,7 +162,7 @@ impl SharedTable {
             unsafe { (self.block.atomic::<_, AtomicU32>(self.index), self.block.write(self.links, self.own.clone())) };
         let (first, mut has_repeats) = (self.own.start as u32, false);
         for (start, codes) in (0..).step_by(64 * BATCH_ROWS).zip(rows.codes.chunks(64 * BATCH_ROWS)) {
-            pgrx::check_for_interrupts!();
+            check_interrupts();
             self.geometry.insert(
                 index,
                 codes,
