@@ -13,7 +13,8 @@ use crate::batch::kernels::{Padding, Precision, ordered_bits, vectorized};
 use crate::batch::{Arena, Dictionary, Layout, Values, Vector, prefetch};
 use crate::postgres::collation::Collation;
 use crate::postgres::datum::detoasted;
-use crate::postgres::fmgr::Function;
+use crate::postgres::fmgr::{Function, require_callable};
+use crate::postgres::lookup::operator_function;
 
 const UUID: Layout = Layout::Fixed(16);
 
@@ -49,15 +50,14 @@ pub enum KeyKind {
 impl KeyKind {
     /// Whether an operator's values are made words without a call of PostgreSQL for each.
     pub fn has_own_words(operator: Oid, collation: Oid) -> bool {
-        // SAFETY: takes any OID.
-        let function = unsafe { pg_sys::get_opcode(operator) };
+        let function = operator_function(operator);
         function.to_u32() == pg_sys::F_NUMERIC_EQ || Self::plain(function, collation).is_some()
     }
 
     /// `operator` is hashable.
     pub fn of(operator: Oid, collation: Oid) -> Self {
-        // SAFETY: takes any OID.
-        let function = unsafe { pg_sys::get_opcode(operator) };
+        let function = operator_function(operator);
+        require_callable(function);
         Self::plain(function, collation).unwrap_or_else(|| {
             let equal = Function::new(function, 2, collation);
             if function.to_u32() == pg_sys::F_NUMERIC_EQ {

@@ -3,9 +3,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{self, Datum, FmgrInfo, FunctionCallInfoBaseData, MemoryContext, NullableDatum, Oid};
+use pgrx::pg_sys::{self, Datum, FmgrInfo, FunctionCallInfoBaseData, MemoryContext, NullableDatum, ObjectType, Oid};
 
 use super::node::Ptr;
+use super::version;
 use crate::batch::{Arena, Layout};
 
 pub fn argument(value: Option<i64>) -> NullableDatum {
@@ -20,6 +21,29 @@ pub unsafe fn guarded<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: passed on to the caller.
     unsafe { pg_guard_ffi_boundary(|| catch_unwind(AssertUnwindSafe(work))) }
         .unwrap_or_else(|panic| resume_unwind(panic))
+}
+
+/// As [`require_execute`], for a plain function and the current role.
+pub fn require_callable(function: Oid) {
+    require_execute(function, current_role(), ObjectType::OBJECT_FUNCTION);
+}
+
+pub fn current_role() -> Oid {
+    // SAFETY: no precondition.
+    unsafe { pg_sys::GetUserId() }
+}
+
+/// Raises PostgreSQL's error unless the role may run the function. Whatever stands in for a function must ask too.
+pub fn require_execute(function: Oid, role: Oid, kind: ObjectType::Type) {
+    // SAFETY: these take any OID, and the hook is set only at start-up.
+    unsafe {
+        if !version::may_execute(function, role) {
+            pg_sys::aclcheck_error(pg_sys::AclResult::ACLCHECK_NO_PRIV, kind, pg_sys::get_func_name(function));
+        }
+        if { pg_sys::object_access_hook }.is_some() {
+            pg_sys::RunFunctionExecuteHook(function);
+        }
+    }
 }
 
 /// A function with room for its arguments, in the memory context that was current when it was made.

@@ -8,7 +8,9 @@ use pgrx::pg_sys::{
 use super::builtin::{kernel_for, kernel_for_text_cast};
 use super::contains;
 use crate::batch::kernels::{Comparison, Domain, Kernel, Set};
+use crate::postgres::fmgr::current_role;
 use crate::postgres::node::{Ptr, nodes};
+use crate::postgres::version::may_execute;
 
 pub enum Form {
     Column(Ptr<Var>),
@@ -81,8 +83,7 @@ impl Application {
     }
 
     fn is_permitted(&self) -> bool {
-        // SAFETY: reads a global of this one thread.
-        crate::postgres::version::may_execute(self.function, unsafe { pg_sys::GetUserId() })
+        may_execute(self.function, current_role())
     }
 }
 

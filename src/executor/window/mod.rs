@@ -17,6 +17,7 @@ use super::spool::{Cursor, Spool};
 use crate::batch::sort::{Key, shared_prefixes};
 use crate::batch::{Batch, Layout, Store, Vector};
 use crate::postgres::explain::Explain;
+use crate::postgres::fmgr::require_callable;
 use crate::postgres::node::{Ptr, nodes};
 
 /// Whether this is a function that the node computes over any frame.
@@ -84,6 +85,7 @@ impl Window {
                 return Source::Carried(variable.varattno as usize - 1);
             }
             let call = column.cast::<FuncExpr>().expect("a window's row holds variables and calls");
+            require_callable(call.funcid);
             if let Some(ranking) = Ranking::of(call.funcid) {
                 rankers.push(Ranker::new(ranking));
                 layouts.push(Layout::ByValue);

@@ -8,6 +8,7 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Aggref, Datum, ObjectType, Oid, SysCacheIdentifier};
 
 pub use self::transition::{Transition, TransitionStates};
+use super::fmgr::{current_role, require_execute};
 use super::node::Ptr;
 use super::version;
 
@@ -105,26 +106,13 @@ impl Definition {
     /// The user must be allowed to run the aggregate, and its owner the functions that it is made of.
     pub fn check_permissions(&self, combining: bool) {
         let aggregate = self.call.aggfnoid;
-        // SAFETY: no precondition.
-        require_execute(aggregate, unsafe { pg_sys::GetUserId() }, ObjectType::OBJECT_AGGREGATE);
+        require_execute(aggregate, current_role(), ObjectType::OBJECT_AGGREGATE);
         let owner_column = pg_sys::Anum_pg_proc_proowner as i16;
         let owner = with_row(SysCacheIdentifier::PROCOID, aggregate, |value| valid_oid(value(owner_column)));
         let (serialize, deserialize) = self.serialization.unzip();
         let partial = [self.combine, serialize, deserialize].map(|function| function.filter(|_| combining));
         for function in [self.finalize, Some(self.transition)].into_iter().chain(partial).flatten() {
             require_execute(function, owner.expect("a function has an owner"), ObjectType::OBJECT_FUNCTION);
-        }
-    }
-}
-
-fn require_execute(function: Oid, role: Oid, kind: ObjectType::Type) {
-    // SAFETY: these take any OID, and the hook is set only at start-up.
-    unsafe {
-        if !version::may_execute(function, role) {
-            pg_sys::aclcheck_error(pg_sys::AclResult::ACLCHECK_NO_PRIV, kind, pg_sys::get_func_name(function));
-        }
-        if { pg_sys::object_access_hook }.is_some() {
-            pg_sys::RunFunctionExecuteHook(function);
         }
     }
 }
