@@ -138,8 +138,20 @@ impl CodeTable {
     /// Calls `visit` with each code's position and id, in order. It must replace an id that is [`ABSENT`].
     #[inline]
     pub fn upsert(&mut self, codes: &[u64], mut visit: impl FnMut(usize, &mut u32)) {
+        const CODES_PER_CHECK: usize = 1 << 18;
         self.reserve(codes);
         self.finder.presence = None;
+        for start in (0..codes.len()).step_by(CODES_PER_CHECK) {
+            if start > 0 {
+                check_interrupts();
+            }
+            self.upsert_part(&codes[start..codes.len().min(start + CODES_PER_CHECK)], |row, id| visit(start + row, id));
+        }
+    }
+
+    /// There is room for the codes.
+    #[inline]
+    fn upsert_part(&mut self, codes: &[u64], mut visit: impl FnMut(usize, &mut u32)) {
         let mut added = 0;
         match &mut self.layout {
             Layout::Array { first, cells, null_id } => {
