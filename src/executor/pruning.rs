@@ -10,8 +10,8 @@ use super::spec::ScanSpec;
 use crate::batch::{Arena, Batch, Vector, decimal};
 use crate::postgres::heap::Table;
 use crate::postgres::node::Ptr;
-use crate::postgres::owned::Scratch;
 use crate::postgres::partition::{LeafSet, PartitionTree, Pruner, Value};
+use crate::postgres::scratch::Scratch;
 
 /// A table's partitions as they are now, matched by OID with those that were planned: a concurrent ATTACH or DETACH
 /// may have come between.

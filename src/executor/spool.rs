@@ -5,15 +5,11 @@ use std::rc::Rc;
 use super::node::Usage;
 use crate::batch::host::check_interrupts;
 use crate::batch::{Arena, Batch, Layout, Store, reserve, resize, wire};
+use crate::postgres::session::work_mem_bytes;
 use crate::postgres::temp_file::TempFile;
 
 /// What a batch in memory takes beyond its values, for each column.
 const COLUMN_OVERHEAD: usize = 256;
-
-pub fn work_mem_bytes() -> usize {
-    // SAFETY: a setting, which only this thread changes.
-    unsafe { pgrx::pg_sys::work_mem as usize * 1024 }
-}
 
 enum Chunk {
     InMemory(Rc<Store>),

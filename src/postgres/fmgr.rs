@@ -3,9 +3,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{self, Datum, FmgrInfo, FunctionCallInfoBaseData, MemoryContext, NullableDatum, ObjectType, Oid};
+use pgrx::pg_sys::{self, Datum, FmgrInfo, FunctionCallInfoBaseData, NullableDatum, ObjectType, Oid};
 
 use super::node::Ptr;
+use super::scratch::Scratch;
 use super::version;
 use crate::batch::{Arena, Layout};
 
@@ -98,44 +99,6 @@ impl Frame {
     }
 }
 
-/// A small memory context below the current one, for what functions leave behind.
-#[derive(Clone, Copy)]
-pub struct Scratch(MemoryContext);
-
-impl Scratch {
-    pub fn new() -> Self {
-        let name = c"pg_cascades function call";
-        // SAFETY: the name is static.
-        Self(unsafe {
-            pg_sys::AllocSetContextCreateInternal(pg_sys::CurrentMemoryContext, name.as_ptr(), 0, 1024, 1 << 20)
-        })
-    }
-
-    /// Runs `work` in this context, behind one guard, and then frees what it allocated there.
-    ///
-    /// # Safety
-    /// `work` owns nothing that needs `Drop`, since an error jumps over it.
-    pub unsafe fn run<T>(self, work: impl FnOnce() -> T) -> T {
-        // SAFETY: a live context. After an error, PostgreSQL's handlers choose the current one.
-        unsafe {
-            let outer = pg_sys::CurrentMemoryContext;
-            self.resume();
-            let result = guarded(work);
-            pg_sys::CurrentMemoryContext = outer;
-            if !(*self.0).isReset {
-                pg_sys::MemoryContextReset(self.0);
-            }
-            result
-        }
-    }
-
-    /// Makes this the current context again, inside [`Self::run`].
-    pub fn resume(self) {
-        // SAFETY: a live context.
-        unsafe { pg_sys::CurrentMemoryContext = self.0 }
-    }
-}
-
 /// A function that is given no NULL. Its arguments are live datums of its types, as in a vector.
 #[derive(Clone, Copy)]
 pub struct Function {
@@ -146,7 +109,7 @@ pub struct Function {
 impl Function {
     pub fn new(function: impl Into<Oid>, count: usize, collation: Oid) -> Self {
         let frame = Frame::new(function.into(), count, collation, std::ptr::null_mut(), std::ptr::null_mut());
-        Self { frame, scratch: Scratch::new() }
+        Self { frame, scratch: Scratch::small() }
     }
 
     /// For a result that is passed by value.
@@ -166,6 +129,6 @@ impl Function {
     fn call_and(mut self, arguments: &[i64], keep: impl FnOnce(i64) -> i64) -> Option<i64> {
         self.frame.arguments().iter_mut().zip(arguments).for_each(|(slot, &value)| *slot = argument(Some(value)));
         // SAFETY: the type's contract; the closure holds only references.
-        unsafe { self.scratch.run(|| self.frame.invoke().map(keep)) }
+        unsafe { self.scratch.run_guarded(|| self.frame.invoke().map(keep)) }
     }
 }

@@ -24,6 +24,7 @@ pub mod partition;
 pub mod planning;
 pub mod relation;
 pub mod rivals;
+pub mod scratch;
 pub mod session;
 pub mod shards;
 mod shared_memory;

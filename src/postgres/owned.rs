@@ -27,28 +27,3 @@ pub unsafe fn give_to_context<T: 'static>(context: MemoryContext, value: T) -> N
         value
     }
 }
-
-/// A memory context for garbage, below the one that was current when it was made, and freed with that one.
-pub struct Scratch(MemoryContext);
-
-impl Scratch {
-    pub fn new() -> Self {
-        let (first, largest) = (pg_sys::ALLOCSET_DEFAULT_INITSIZE as usize, pg_sys::ALLOCSET_DEFAULT_MAXSIZE as usize);
-        // SAFETY: the name is a constant, as PostgreSQL requires.
-        Self(unsafe {
-            pg_sys::AllocSetContextCreateInternal(pg_sys::CurrentMemoryContext, c"scratch".as_ptr(), 0, first, largest)
-        })
-    }
-
-    /// Runs `work` in this context, after freeing what earlier work left there.
-    pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        // SAFETY: the context is live. After an error, PostgreSQL chooses the current context anew.
-        unsafe {
-            pg_sys::MemoryContextReset(self.0);
-            let previous = pg_sys::MemoryContextSwitchTo(self.0);
-            let result = work();
-            pg_sys::MemoryContextSwitchTo(previous);
-            result
-        }
-    }
-}

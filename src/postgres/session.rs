@@ -8,6 +8,11 @@ use super::node::Ptr;
 use super::version;
 use crate::optimizer::{BatchMode, Settings};
 
+pub fn work_mem_bytes() -> usize {
+    // SAFETY: a setting, which only this thread changes.
+    unsafe { pg_sys::work_mem as usize * 1024 }
+}
+
 /// PostgreSQL's own settings, with ours at their defaults and no workers.
 pub fn planner_settings() -> Settings {
     // SAFETY: reads globals of this one thread.
@@ -22,7 +27,7 @@ pub fn planner_settings() -> Settings {
             workers: 0,
             leader_participates: pg_sys::parallel_leader_participation,
             min_parallel_pages: pg_sys::min_parallel_table_scan_size.into(),
-            work_mem: f64::from(pg_sys::work_mem) * 1024.0,
+            work_mem: work_mem_bytes() as f64,
             hash_mem: pg_sys::get_hash_memory_limit() as f64,
             seq_page_cost: pg_sys::seq_page_cost,
             random_page_cost: pg_sys::random_page_cost,

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use pgrx::pg_sys::{self, OpExpr};
+use pgrx::pg_sys::OpExpr;
 
 use crate::batch::datum::any_toasted;
 use crate::batch::kernels::Mask;
@@ -14,6 +14,7 @@ use crate::executor::node::Node;
 use crate::executor::spec::ChannelId;
 use crate::postgres::heap::Keys;
 use crate::postgres::node::Ptr;
+use crate::postgres::session::work_mem_bytes;
 
 /// A filter may take this fraction of `work_mem`.
 const MEMORY_SHARE: usize = 4;
@@ -128,8 +129,7 @@ pub struct FilterPublisher {
 impl FilterPublisher {
     pub fn new(node: Node, id: ChannelId, equality: Ptr<OpExpr>) -> Self {
         let kind = KeyKind::of(equality.opno, equality.inputcollid);
-        // SAFETY: a setting, in kilobytes.
-        let builder = KeyFilterBuilder::new(unsafe { pg_sys::work_mem } as usize * 1024 / MEMORY_SHARE);
+        let builder = KeyFilterBuilder::new(work_mem_bytes() / MEMORY_SHARE);
         Self {
             channel: FilterChannel::open(node, id),
             equality,

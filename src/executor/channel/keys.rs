@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::pg_sys::{Datum, Oid};
 
 use crate::batch::{Arena, Batch, Layout, decimal};
 use crate::executor::expression::{Expression, Scope};
 use crate::executor::node::Node;
 use crate::postgres::datum::{array_of, datum_of, detoasted, layout_of};
 use crate::postgres::node::Ptr;
+use crate::postgres::session::work_mem_bytes;
 
 /// A list may take this fraction of `work_mem`.
 const MEMORY_SHARE: usize = 2;
@@ -45,8 +46,7 @@ impl KeyCollector {
 
     pub fn add(&mut self, rows: &Batch) {
         let Some(seen) = &mut self.seen else { return };
-        // SAFETY: a setting, in kilobytes.
-        let limit = unsafe { pg_sys::work_mem } as usize * 1024 / MEMORY_SHARE;
+        let limit = work_mem_bytes() / MEMORY_SHARE;
         let mut arena = Arena::default();
         let mut values = decimal::pack(&self.value.evaluate(rows), &mut arena);
         if matches!(self.layout, Layout::Varlena | Layout::Numeric) {

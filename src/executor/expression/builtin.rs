@@ -12,6 +12,7 @@ use crate::batch::kernels::calendar::Moment::{Date, Timestamp, Timestamptz};
 use crate::batch::kernels::calendar::{DAY, Field, Function, Moment};
 use crate::batch::kernels::{Arithmetic, Comparison, Domain, Encoding, Kernel, Letters, Padding, Pattern, Set, Sign};
 use crate::postgres::collation::{Collation, has_usual_ascii_case};
+use crate::postgres::lookup::operator_function;
 
 const COMPARISONS: [Comparison; 6] = {
     use Comparison::*;
@@ -115,8 +116,7 @@ pub fn kernel_for_text_cast(from: Oid, to: Oid) -> Option<Kernel> {
 
 /// How to read the values that a sort operator orders, if a kernel knows their order.
 pub fn ordering_domain(operator: Oid, collation: Oid, descending: bool) -> Option<Domain> {
-    // SAFETY: a catalog lookup.
-    let call = Application { function: unsafe { get_opcode(operator) }, collation, arguments: Vec::new() };
+    let call = Application { function: operator_function(operator), collation, arguments: Vec::new() };
     let Kernel::Compare(domain, comparison) = kernel_for(&call)? else { return None };
     (comparison == if descending { Comparison::Greater } else { Comparison::Less }).then_some(domain)
 }

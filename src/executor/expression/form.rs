@@ -9,6 +9,7 @@ use super::builtin::{kernel_for, kernel_for_text_cast};
 use super::contains;
 use crate::batch::kernels::{Comparison, Domain, Kernel, Set};
 use crate::postgres::fmgr::current_role;
+use crate::postgres::lookup::operator_function;
 use crate::postgres::node::{Ptr, nodes};
 use crate::postgres::version::may_execute;
 
@@ -69,8 +70,7 @@ fn children(list: *mut List) -> Vec<Ptr> {
 impl Application {
     pub fn of(expression: Ptr) -> Option<Self> {
         let of_operator = |operator, function, collation, arguments| {
-            // SAFETY: a catalog lookup.
-            let function = if function == Oid::INVALID { unsafe { pg_sys::get_opcode(operator) } } else { function };
+            let function = if function == Oid::INVALID { operator_function(operator) } else { function };
             Self { function, collation, arguments: children(arguments) }
         };
         if let Some(call) = expression.cast::<FuncExpr>() {

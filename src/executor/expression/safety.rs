@@ -11,8 +11,7 @@ use crate::batch::kernels::{Arithmetic, Kernel, Width};
 use crate::postgres::node::Ptr;
 
 pub fn is_volatile(expression: Ptr) -> bool {
-    // SAFETY: a live expression.
-    expression.tag() != NodeTag::T_Var && unsafe { pg_sys::contain_volatile_functions(expression.raw()) }
+    expression.tag() != NodeTag::T_Var && expression.calls_volatile()
 }
 
 /// Whether the expression raises no error and has no effect, for any input short of the size limits of a value.

@@ -2,9 +2,9 @@
 
 use crate::batch::datum::{any_toasted, is_toasted};
 use crate::batch::{Batch, Layout};
-use crate::executor::spool::work_mem_bytes;
 use crate::postgres::datum::{expanded_size, may_be_large};
 use crate::postgres::node::Ptr;
+use crate::postgres::session::work_mem_bytes;
 
 /// A portion ends with the row that takes its expanded values past this fraction of `work_mem`.
 const MEMORY_SHARE: usize = 16;

@@ -8,7 +8,7 @@ use crate::executor::node::Node;
 use crate::postgres::datum::layout_of;
 use crate::postgres::heap::{NARROW_DIGITS, PageReader, Table, Tuples};
 use crate::postgres::node::Ptr;
-use crate::postgres::owned::Scratch;
+use crate::postgres::scratch::Scratch;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Source {

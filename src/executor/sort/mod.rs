@@ -9,10 +9,10 @@ use super::edge::{RowCollector, fill_slot};
 use super::expression::ordering_domain;
 use super::node::{Input, Node, Operator, Usage};
 use super::spec::{RankLimit, SortKey, SortSpec};
-use super::spool::work_mem_bytes;
 use crate::batch::sort::{BYTES_PER_ROW, Key, highest_ranks, rows_before, sorted_rows};
 use crate::batch::{Arena, BATCH_ROWS, Batch, Layout, Store};
 use crate::postgres::explain::Explain;
+use crate::postgres::session::work_mem_bytes;
 use crate::postgres::sort::{Comparator, SortColumn, Tuplesort};
 
 /// Fewer rows are not worth sorting just to drop some.

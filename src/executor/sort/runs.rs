@@ -7,7 +7,8 @@
 use super::Sorted;
 use crate::batch::sort::{Key, count_through, sorted_rows};
 use crate::batch::{BATCH_ROWS, Batch, Layout, Store, Vector};
-use crate::executor::spool::{Cursor, Spool, work_mem_bytes};
+use crate::executor::spool::{Cursor, Spool};
+use crate::postgres::session::work_mem_bytes;
 
 /// With more runs, the rows that stay between rounds would outgrow `work_mem`.
 const MOST_RUNS: usize = 64;

@@ -12,9 +12,10 @@ use crate::batch::aggregate::{Accumulator, optional_datums};
 use crate::batch::decimal::pack;
 use crate::batch::{Arena, Layout, Vector, resize};
 use crate::postgres::datum::{Intake, datum_of, layout_of};
-use crate::postgres::fmgr::{Frame, Scratch, argument};
+use crate::postgres::fmgr::{Frame, argument};
 use crate::postgres::list;
 use crate::postgres::node::Ptr;
+use crate::postgres::scratch::Scratch;
 use crate::postgres::version;
 
 unsafe extern "C-unwind" {
@@ -100,14 +101,14 @@ impl Transition {
             state_layout: layout_of(state_type),
             partial_state: Intake::of(if definition.serialization.is_some() { bytes } else { state_type }),
             result: Intake::of(call.aggtype),
-            scratch: Scratch::new(),
+            scratch: Scratch::small(),
         }
     }
 
     /// Moves `new` into the memory of the states, and frees `old` there.
     ///
     /// # Safety
-    /// Both are states, and the caller is inside `scratch.run`.
+    /// Both are states, and the caller is inside `scratch.run_guarded`.
     unsafe fn keep(&self, new: Option<i64>, old: Option<i64>) -> Option<i64> {
         if self.state_layout == Layout::ByValue || new == old {
             return new;
@@ -188,7 +189,7 @@ impl TransitionStates {
             pgrx::check_for_interrupts!();
             let rows = first..count.min(first + ROWS_PER_RESET);
             // SAFETY: the closure holds only references.
-            unsafe { transition.scratch.run(|| rows.for_each(|row| work(transition, &mut self.states, row))) };
+            unsafe { transition.scratch.run_guarded(|| rows.for_each(|row| work(transition, &mut self.states, row))) };
         }
     }
 

@@ -8,6 +8,7 @@ use crate::batch::sort::sort_by_bits;
 use crate::postgres::fmgr::guarded;
 use crate::postgres::list;
 use crate::postgres::node::Ptr;
+use crate::postgres::session::work_mem_bytes;
 use crate::postgres::{relation, version};
 
 /// Smaller tables are read in less time than an index takes to open.
@@ -104,8 +105,7 @@ impl Locations {
     /// # Safety
     /// The scan takes one key, and `equality` compares the index's first column with a value of the same type.
     unsafe fn look_up(scan: IndexScanDesc, equality: Oid, keys: &[i64], budget: Budget) -> Option<Self> {
-        // SAFETY: a setting, in kilobytes.
-        let most_rows = unsafe { pg_sys::work_mem } as usize * 1024 / (2 * size_of::<u64>());
+        let most_rows = work_mem_bytes() / (2 * size_of::<u64>());
         let most_rows = most_rows.min((budget.blocks * MOST_COST / ROW_COST / budget.repeats) as usize);
         let (mut found, mut visits) = (Vec::<u64>::new(), 0);
         let mut condition = ScanKeyData::default();

@@ -8,6 +8,7 @@ mod numeric;
 mod pages;
 mod prefetch;
 mod table;
+mod tuple;
 mod tuples;
 
 pub use self::buffers::{BlockCursor, Extent};
