@@ -1,4 +1,4 @@
-//! Rewrites of the logical tree. Each file holds one rule, headed by why it is valid.
+//! Rewrites of the logical tree. Each rule has a file of its own, headed by why it is valid.
 
 mod aggregate_branches;
 mod carry_constraints;
