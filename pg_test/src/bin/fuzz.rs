@@ -8,7 +8,7 @@ use pg_test::fuzz::Tester;
 const USAGE: &str =
     "usage: fuzz [--seed FIRST] [--queries COUNT] [--seconds LIMIT] [--failures LIMIT] [--patience MILLISECONDS]";
 
-const QUERIES_PER_SEED: usize = 500;
+const QUERIES_PER_SEED: usize = 1000;
 
 fn main() -> ExitCode {
     let (mut first_seed, mut queries, mut seconds, mut failures) = (fastrand::u64(..1 << 30), 10_000, u64::MAX, 5);

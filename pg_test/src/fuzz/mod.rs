@@ -22,8 +22,9 @@ use trial::Outcome;
 /// tester's patience.
 const SHRINKING_TIME: u32 = 100;
 
-/// One seed in so many has most of its partitions behind `postgres_fdw`.
+/// One seed in so many has most of its partitions behind `postgres_fdw`. Its queries are slow, so it runs fewer.
 const SHARDED_EVERY: u64 = 13;
+const MOST_SHARDED_QUERIES: usize = 120;
 
 pub struct Tester {
     /// A query that takes PostgreSQL longer is not compared.
@@ -57,7 +58,7 @@ impl Tester {
                 &script::optional(format!("-- Needs schemas/loopback.sql.\ncall loopback.shard({});\n", seed % 1000));
         }
         load(&mut database, &script::render(&schema.script)).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-        for number in 0..queries {
+        for number in 0..if is_sharded { queries.min(MOST_SHARDED_QUERIES) } else { queries } {
             let trial = trial::generate(&random, &schema);
             // PostgreSQL may have a shard sort by a set-returning function, and then returns too many rows.
             if is_sharded && trial.contains("generate_series(1, ") {

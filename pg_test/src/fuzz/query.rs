@@ -73,7 +73,7 @@ impl<'a> Generator<'a> {
             parameters,
             schema,
             names_used: 0.into(),
-            subqueries_left: random.within(0..=4).into(),
+            subqueries_left: random.pick(&[0, 0, 1, 1, 1, 2, 2, 3, 4]).into(),
             large_tables_left: random.pick(&[0, 1, 1, 1, if schema.may_join_large_tables { 2 } else { 1 }]).into(),
             ctes: RefCell::default(),
             divisors: RefCell::default(),
@@ -269,7 +269,7 @@ impl<'a> Generator<'a> {
         let random = self.random;
         let is_outermost = outer.is_empty() && self.names_used.get() == 0;
         let tables =
-            if is_outermost { random.pick(&[1, 2, 2, 2, 3, 3, 4, 5]) } else { random.pick(&[1, 1, 1, 2, 2, 3]) };
+            if is_outermost { random.pick(&[1, 1, 2, 2, 2, 2, 3, 3, 4, 5]) } else { random.pick(&[1, 1, 1, 2, 2, 3]) };
         let (from, scope) = self.join_tree(tables, outer);
         let mut conditions = vec!["true".into()];
         if !outer.is_empty() && random.percent(75) {
