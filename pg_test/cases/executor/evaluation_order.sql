@@ -75,3 +75,11 @@ create table most as select i as id, 1000::bigint as ratio from generate_series(
 analyze halves, most;
 select count(*) from (select id, sum(amount) as total from halves group by 1) h
 join most m on m.id = h.id and m.ratio = 1000 / total where m.id % 1 = 0;
+
+-- A select list is computed only for the rows that its query has, whatever it reads.
+create table two as select * from (values (999), (1001)) v (id);
+select * from fraction f left join lateral (select 1000 / divisor + id from two where id = f.id limit 1) t on true;
+select * from fraction f left join lateral (select 1000 / divisor + id from two where id = f.id order by id) t on true;
+select * from fraction f, lateral (select 1000 / divisor as ratio from two where id = f.id limit 1) t where ratio > 0;
+select * from (select digits::int, rank() over (partition by digits) from fraction join listed using (id)) f where digits < 5;
+select * from (select distinct on (f.digits) digits::int as number from fraction f join listed using (id)) f where number < 5;

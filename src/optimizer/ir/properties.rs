@@ -105,6 +105,11 @@ impl Rel {
         }
     }
 
+    /// Whether it is an aggregate that always gives one row.
+    pub fn is_total(&self) -> bool {
+        matches!(&self.op, Op::Aggregate(aggregate) if aggregate.keys.is_empty() && aggregate.sets.is_none())
+    }
+
     pub fn has_at_most_one_row(&self, columns: &Columns) -> bool {
         self.is_unique_on(&ColSet::default(), columns)
     }

@@ -1,9 +1,10 @@
 //! Lifts projections above joins and filters, so that joins meet and can be reordered, and values are computed only
 //! for rows that survive.
 //!
-//! Valid for any definition that is not volatile. From the nullable side of an outer join a definition may only rise
-//! if it is NULL whenever that side is missing, and no part of it can fail then.
+//! Valid for any definition that is neither volatile nor pinned to its input. From the nullable side of an outer join
+//! a definition may only rise if it is NULL whenever that side is missing, and no part of it can fail then.
 
+use super::laziness::is_pinned_to;
 use crate::optimizer::ir::{ColSet, Definition, Expr, Facts, JoinKind, Op, Rel};
 
 /// Spelling a column out copies its definition; past this cost, nested copies could grow without bound.
@@ -39,6 +40,7 @@ fn peel(input: &mut Rel, is_nullable: bool, lifted: &mut Vec<Definition>) {
     let below = if is_nullable { input.inputs[0].columns() } else { ColSet::default() };
     if facts.is_volatile()
         || facts.cost > MOST_COPIED_COST
+        || definitions.iter().any(|(_, value)| is_pinned_to(value, &input.inputs[0]))
         || (is_nullable && !definitions.iter().all(|(_, value)| vanishes_without(value, &below)))
     {
         return;

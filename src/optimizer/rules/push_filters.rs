@@ -3,6 +3,7 @@
 //! A volatile condition only moves to its side of a join. Each refusal to move another says why.
 
 use super::carry_constraints::{carry, constraints};
+use super::laziness::is_pinned_to;
 use super::place_volatile::place_volatile;
 use crate::optimizer::ir::{
     Against, ColId, ColSet, Columns, Definition, Expr, GroupKey, JoinKind, Op, Rel, Union, Volatility,
@@ -34,10 +35,10 @@ impl Pusher<'_> {
                 volatile.into_iter().fold(self.push(input, [own, conditions].concat()), place_volatile)
             }
             Op::Project(definitions) => {
-                let volatile: ColSet =
-                    definitions.iter().filter(|(_, value)| value.is_volatile()).map(|(id, _)| *id).collect();
                 // Spelled out, a volatile column would be drawn twice.
-                let (kept, moved): (Vec<_>, Vec<_>) = conditions.into_iter().partition(|c| c.mentions(&volatile));
+                let stays = |(_, value): &&Definition| value.is_volatile() || is_pinned_to(value, &rel.inputs[0]);
+                let staying: ColSet = definitions.iter().filter(stays).map(|(id, _)| *id).collect();
+                let (kept, moved): (Vec<_>, Vec<_>) = conditions.into_iter().partition(|c| c.mentions(&staying));
                 let moved = moved.into_iter().map(|condition| condition.expanded(definitions)).collect();
                 self.push_below(rel, moved, kept)
             }

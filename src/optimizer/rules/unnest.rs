@@ -256,7 +256,7 @@ impl Unnester<'_> {
             };
             rel = input;
         }
-        if !is_total(&rel) {
+        if !rel.is_total() {
             if !self.context.catalog.has_any_value(value.ty(&self.statement.columns)) {
                 return None;
             }
@@ -310,7 +310,7 @@ impl Unnester<'_> {
         if !right.facts().may_run_ahead() || !(is_plain(right) || may_compute_ahead(right, left, self.statement)) {
             return None;
         }
-        if is_total(right) && (kind == JoinKind::Inner || (kind == JoinKind::Left && on.is_empty())) {
+        if right.is_total() && (kind == JoinKind::Inner || (kind == JoinKind::Left && on.is_empty())) {
             let (freed, repairs) =
                 self.decorrelate(left, right.clone(), |decorrelator, rel| decorrelator.free_groups(rel))?;
             return Some((Attachment { kind: JoinKind::Left, freed }, repairs, on.to_vec()));
@@ -380,14 +380,9 @@ fn totals(calls: Vec<Definition>) -> Op {
     Op::Aggregate(Aggregate { calls, ..Aggregate::default() })
 }
 
-/// Whether it is an aggregate that always gives one row.
-fn is_total(rel: &Rel) -> bool {
-    matches!(&rel.op, Op::Aggregate(aggregate) if aggregate.keys.is_empty() && aggregate.sets.is_none())
-}
-
 fn is_above_total(rel: &Rel) -> bool {
     matches!(rel.op, Op::Project(_) | Op::Filter(_) | Op::Order(_))
-        && (is_total(&rel.inputs[0]) || is_above_total(&rel.inputs[0]))
+        && (rel.inputs[0].is_total() || is_above_total(&rel.inputs[0]))
 }
 
 /// Whether some operator, such as `array_agg`, is given its rows in an order that the query asked for.
