@@ -171,8 +171,11 @@ pub fn run(session: &mut Session, trial: &str, patience: Duration) -> Outcome {
         remark = Some("compared with PostgreSQL's pruning off, which changes its answer");
     }
     if !rest.is_empty() {
-        let answer = attempt(session, &[shared, execution, steering], 2 * patience, &format!("{statements}{rest}"));
-        if matches!(answer, Answer::Error(_)) && !is_timeout(&answer) {
+        let mut explain = |settings| attempt(session, settings, 2 * patience, &format!("{statements}{rest}"));
+        let (here, there) = ([shared, execution, steering], [shared, THEIRS]);
+        let answer = explain(&here);
+        // Shrinking can spoil the statement.
+        if matches!(answer, Answer::Error(_)) && !is_timeout(&answer) && explain(&there).has_rows() {
             return Outcome::Differed(format!("EXPLAIN gives {answer}"));
         }
     }
