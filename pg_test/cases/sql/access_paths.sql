@@ -68,3 +68,7 @@ select id from item where id < 20 and (id in (select id from wanted) or shelf < 
 select id from item where id < 20 and (id in (select id from wanted) or shelf < 0) order by id, 1 / (id - 7) limit 1;
 --! plan item_code
 select code from item where id not in (select id from wanted where id > 0) or shelf < 0 order by lower(code) limit 3;
+
+-- An incremental sort cannot drop the keys that nobody wants.
+--! plan Incremental Sort
+select id from item order by shelf, code limit 30;

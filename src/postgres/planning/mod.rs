@@ -264,8 +264,8 @@ impl Ptr<PlannedStmt> {
 
 impl Ptr<pg_sys::Plan> {
     pub fn can_project(self) -> bool {
-        // SAFETY: a valid plan.
-        unsafe { pg_sys::is_projection_capable_plan(self.raw()) }
+        // SAFETY: a valid plan. PostgreSQL's answer is wrong for a node that it never asks about.
+        self.tag() != pg_sys::NodeTag::T_IncrementalSort && unsafe { pg_sys::is_projection_capable_plan(self.raw()) }
     }
 
     pub fn inputs(self) -> impl Iterator<Item = Self> {
