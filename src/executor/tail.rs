@@ -10,6 +10,7 @@ use super::expression::{Expanded, Expression, Filter, Scope, cannot_fail, is_vol
 use super::node::Node;
 use crate::batch::{Arena, Batch};
 use crate::postgres::node::{Ptr, list_of};
+use crate::postgres::scratch;
 use crate::postgres::slot::Slot;
 
 pub struct Tail {
@@ -163,9 +164,7 @@ fn finish_row(node: Node, qual: *mut ExprState, batch: &Batch, row: usize, arena
     let (context, projection) = (node.state().ss.ps.ps_ExprContext, node.state().ss.ps.ps_ProjInfo);
     // SAFETY: the node's own context, for which the qual and the projection were prepared.
     unsafe {
-        if !(*(*context).ecxt_per_tuple_memory).isReset {
-            pg_sys::MemoryContextReset((*context).ecxt_per_tuple_memory);
-        }
+        scratch::reset((*context).ecxt_per_tuple_memory);
         (*context).ecxt_scantuple = slot.raw();
         if !qual.is_null() && !pg_sys::ExecQual(qual, context) {
             count_removed(node.state(), 1);

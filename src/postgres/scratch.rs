@@ -61,11 +61,22 @@ impl Scratch {
 
     #[inline]
     fn empty(self) {
-        // SAFETY: a live context. Its flag says nothing of contexts below it.
-        unsafe {
-            if !(*self.0).isReset || !(*self.0).firstchild.is_null() {
-                pg_sys::MemoryContextReset(self.0);
-            }
+        // SAFETY: a live context, whose content lasts only until this call.
+        unsafe { reset(self.0) }
+    }
+}
+
+/// As `MemoryContextReset`, without the cost of a guard when there is nothing to free.
+///
+/// # Safety
+/// The context is live, and nothing in or below it is used again.
+#[inline]
+pub unsafe fn reset(context: MemoryContext) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        // The flag says nothing of the contexts below, such as that of an expanded array.
+        if !(*context).isReset || !(*context).firstchild.is_null() {
+            pg_sys::MemoryContextReset(context);
         }
     }
 }

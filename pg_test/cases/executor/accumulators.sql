@@ -52,6 +52,8 @@ create function stop_at_ten(text, text) returns text strict language sql as $$ s
 create aggregate until_ten(text) (sfunc = stop_at_ten, stype = text);
 select id / 15, folded(small), cardinality(collect(label)), until_ten(left(label, 1)) is null from n group by 1;
 select folded(small), collect(label), until_ten(label) from n where id < 0;
+create aggregate joined(variadic "any") (sfunc = concat_ws, stype = text, initcond = '-');
+select id, joined(variadic array[g, small]), joined(array[g, small]), joined(g, small) from n where id < 20 group by id;
 
 set work_mem = '64kB';
 select id % 2500, cardinality(array_agg(id)), bit_xor(id), count(distinct g), sum(exact) from n group by 1;

@@ -15,6 +15,21 @@ fn over_many_rescans() {
     assert_kept(&memory::over_rescans(30_000));
 }
 
+/// Each such array has a memory context of its own, and allocates nothing in the row's.
+#[test]
+fn over_rows_that_expand_an_array() {
+    let mut database = library();
+    database.run(
+        "create table list as select i as id, array[i] as items from generate_series(1, 20000) i; analyze list;
+         create function arrays_held() returns bigint language sql
+           as $$ select count(*) from pg_backend_memory_contexts where name = 'expanded array' $$;
+         set pg_cascades.batch = force",
+    );
+    let query = "select arrays_held() from list where cardinality(items || 1) + id = 20002";
+    database.assert_same(query);
+    assert_eq!(database.value(query), "1");
+}
+
 #[test]
 fn over_errors_that_a_loop_catches() {
     let mut database = library();

@@ -15,7 +15,7 @@ use crate::postgres::datum::{Intake, datum_of, layout_of};
 use crate::postgres::fmgr::{Frame, argument};
 use crate::postgres::list;
 use crate::postgres::node::Ptr;
-use crate::postgres::scratch::Scratch;
+use crate::postgres::scratch::{self, Scratch};
 use crate::postgres::version;
 
 unsafe extern "C-unwind" {
@@ -61,10 +61,10 @@ impl Transition {
             list::oids(call.aggargtypes).collect()
         };
         // Each function takes a first argument and then `rest`, which is the shape that this builder describes.
-        let frame = |function: Oid, first: Oid, rest: &[Oid], result: Oid| {
+        let describe = |function: Oid, first: Oid, rest: &[Oid], result: Oid| {
             let (mut expression, count) = (null_mut(), rest.len() + 1);
             let rest = rest.as_ptr().cast_mut();
-            // SAFETY: the builder reads `count - 1` types.
+            // SAFETY: the builder reads `count - 1` types, and makes a `FuncExpr`.
             unsafe {
                 pg_guard_ffi_boundary(|| {
                     build_aggregate_finalfn_expr(
@@ -76,15 +76,22 @@ impl Transition {
                         function,
                         &mut expression,
                     )
-                })
-            };
-            Frame::new(function, count, collation, expression, caller.raw())
+                });
+                (Ptr::<pg_sys::FuncExpr>::new(expression.cast()).expect("a new call"), count)
+            }
         };
+        let prepare = |(expression, count): (Ptr<pg_sys::FuncExpr>, usize)| {
+            Frame::new(expression.funcid, count, collation, expression.raw(), caller.raw())
+        };
+        let frame = |function, first, rest: &[Oid], result| prepare(describe(function, first, rest, result));
+        let (mut advance, count) = describe(definition.transition, state_type, &argument_types, state_type);
+        // A function that takes `VARIADIC "any"` asks whether its last argument is an array of arguments.
+        advance.funcvariadic = call.aggvariadic;
         let (bytes, internal) = (pg_sys::BYTEAOID, pg_sys::INTERNALOID);
         let final_types = if definition.final_extra { &argument_types[..] } else { &[] };
         Self {
             caller,
-            advance: frame(definition.transition, state_type, &argument_types, state_type),
+            advance: prepare((advance, count)),
             combine: definition.combine.map(|function| frame(function, state_type, &[state_type], state_type)),
             serialization: definition.serialization.map(|(serialize, deserialize)| {
                 (frame(serialize, internal, &[], bytes), frame(deserialize, bytes, &[internal], internal))
@@ -188,8 +195,11 @@ impl TransitionStates {
         for first in (0..count).step_by(ROWS_PER_RESET) {
             pgrx::check_for_interrupts!();
             let rows = first..count.min(first + ROWS_PER_RESET);
-            // SAFETY: the closure holds only references.
-            unsafe { transition.scratch.run_guarded(|| rows.for_each(|row| work(transition, &mut self.states, row))) };
+            // SAFETY: the closure holds only references. What `AggGetTempMemoryContext` offers lasts for one row.
+            unsafe {
+                transition.scratch.run_guarded(|| rows.for_each(|row| work(transition, &mut self.states, row)));
+                scratch::reset((*transition.caller.tmpcontext).ecxt_per_tuple_memory);
+            }
         }
     }
 
