@@ -68,6 +68,21 @@ fn serializable_transactions_cannot_both_miss_the_other_write() {
     }
 }
 
+/// A scan measures a table before it opens an index. Rows added from then on may lie beyond what it will read.
+#[test]
+fn a_serializable_scan_has_its_lock_once_it_has_measured_the_table() {
+    let mut reader = indexed_library();
+    let mut other = reader.connect();
+    reader.run("set pg_cascades.batch = force; set pg_cascades.on_fallback = error; set enable_nestloop = off");
+    reader.run(&format!("prepare read as {}; execute read", READS[2]));
+    other.run("begin; reindex index loan_7_id_idx");
+    reader.run("begin isolation level serializable; set local lock_timeout = 1; savepoint started");
+    assert_eq!(reader.failure("execute read").sqlstate, "55P03");
+    let locks = "select count(*) from pg_locks where mode = 'SIReadLock' and relation = 'loan_7'::regclass
+                 and database = (select oid from pg_database where datname = current_database())";
+    assert_eq!(other.value(locks), "1");
+}
+
 #[test]
 fn a_leaf_that_a_join_ruled_out_is_guarded_by_the_other_table() {
     let mut first = library();

@@ -125,7 +125,7 @@ impl Leaves {
     pub fn open(&mut self, leaf: usize) -> (Table, u32) {
         let table = Table::open(self.node.estate(), self.first_range_index + leaf as u32);
         self.scanned.insert(leaf);
-        (table, *self.sizes[leaf].get_or_insert_with(|| table.block_count()))
+        (table, *self.sizes[leaf].get_or_insert_with(|| table.start_reading(self.node.estate())))
     }
 
     /// The range table entries of the leaves that have been read.

@@ -58,7 +58,7 @@ impl BlockCursor {
 
 /// Which of a table's blocks a process reads.
 pub struct Extent {
-    /// The table's size, measured during this query.
+    /// What `Table::start_reading` returned during this query.
     pub size: u32,
     /// With a cursor, it reads only the blocks that it claims.
     pub shared: Option<Ptr<BlockCursor>>,

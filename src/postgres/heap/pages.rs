@@ -34,7 +34,6 @@ unsafe extern "C-unwind" {
         buffer: Buffer,
         snapshot: Snapshot,
     );
-    fn PredicateLockRelation(table: Relation, snapshot: Snapshot);
 }
 
 const LINE_POINTERS: usize = std::mem::offset_of!(PageHeaderData, pd_linp);
@@ -68,7 +67,6 @@ impl PageReader {
         table.count(|counts| counts.numscans += 1);
         // SAFETY: an open heap table, and the query's snapshot and memory.
         unsafe {
-            pg_guard_ffi_boundary(|| PredicateLockRelation(table.0.raw(), snapshot));
             let previous = pg_sys::MemoryContextSwitchTo(estate.es_query_cxt);
             let mut buffers = Buffers::open(table, extent);
             pg_sys::MemoryContextSwitchTo(previous);

@@ -2,11 +2,16 @@
 
 use std::ffi::CStr;
 
-use pgrx::pg_sys::{self, Datum, EState, ForkNumber, FormData_pg_attribute, Oid, RelationData};
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use pgrx::pg_sys::{self, Datum, EState, ForkNumber, FormData_pg_attribute, Oid, Relation, RelationData, Snapshot};
 
 use crate::postgres::list;
 use crate::postgres::node::Ptr;
 use crate::postgres::version::{self, Storage, TableCounts};
+
+unsafe extern "C-unwind" {
+    fn PredicateLockRelation(table: Relation, snapshot: Snapshot);
+}
 
 /// The executor keeps it open until the query ends. Columns are counted from 0.
 #[derive(Clone, Copy)]
@@ -44,9 +49,14 @@ impl Table {
         self.0.rd_id
     }
 
-    pub fn block_count(self) -> u32 {
-        // SAFETY: an open table with storage.
-        unsafe { pg_sys::RelationGetNumberOfBlocksInFork(self.0.raw(), ForkNumber::MAIN_FORKNUM) }
+    /// Takes a serializable transaction's lock on the table, and returns its size in blocks. The lock comes first: a
+    /// row in a later block is never read, so only its writer can notice the conflict.
+    pub fn start_reading(self, estate: Ptr<EState>) -> u32 {
+        // SAFETY: an open table with storage, and the query's snapshot.
+        unsafe {
+            pg_guard_ffi_boundary(|| PredicateLockRelation(self.0.raw(), estate.es_snapshot));
+            pg_sys::RelationGetNumberOfBlocksInFork(self.0.raw(), ForkNumber::MAIN_FORKNUM)
+        }
     }
 
     /// How each column is stored, dropped ones included.
