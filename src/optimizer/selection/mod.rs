@@ -47,12 +47,13 @@ fn restrictions<'a>(join: &'a HashJoin, probe: &Plan, build: &Plan, columns: &Co
     let bounds = join.residual.iter().filter_map(|term| Some((&**term, term.side_of(&probe.columns, &build.columns)?)));
     let all =
         keys.chain(bounds).enumerate().filter(|(_, (term, _))| join.ignores_unmatched() && !term.expr.has_subplan());
+    let is_fragile = has_fragile_key(join, columns);
     all.map(|(position, (term, side))| Restriction {
         position,
         term,
         side,
         key: term.expr.args()[side].clone(),
-        needs_whole_groups: term.facts.can_fail || has_fragile_key(join, columns),
+        needs_whole_groups: term.facts.can_fail || is_fragile,
     })
     .collect()
 }
@@ -79,13 +80,14 @@ fn routed<'a>(plan: &Plan, position: usize, restrictions: &Restrictions<'a>, col
             _ if is_left && kind != JoinKind::Inner => None,
             _ => terms.filter_map(|term| across(&term.expr, key, &input.columns, columns)).next(),
         };
+    let is_fragile = restrictions.iter().any(|restriction| !restriction.needs_whole_groups)
+        && matches!(&plan.op, Physical::HashJoin(join) if has_fragile_key(join, columns));
     let route = |restriction: &Restriction<'a>| {
         let key = &restriction.key;
         let mut can_fail = false;
         let key = match &plan.op {
             Physical::HashJoin(join) => {
-                can_fail = join.residual.iter().chain(&join.above).any(|term| term.facts.can_fail)
-                    || has_fragile_key(join, columns);
+                can_fail = join.residual.iter().chain(&join.above).any(|term| term.facts.can_fail) || is_fragile;
                 through_join(
                     join.kind,
                     (position == 0) != join.is_reversed,
