@@ -77,6 +77,34 @@ fn a_plain_cursor_can_go_back_and_name_its_row() {
 }
 
 #[test]
+fn a_cursor_can_name_its_row_whatever_other_tables_it_consults() {
+    let mut database = library();
+    for query in [
+        "select id from loan where id = 77 + (select count(*) from calendar where month < 0)",
+        "select id, (select count(*) from member m where m.id = member_id) from loan where id + 0 = 77",
+        "select id from loan where id + 0 = 77 union all select id from member where id + 0 < 0",
+        "with l as (select id from loan where id + 0 = 77) select * from l where id not in (select -id from member)",
+    ] {
+        database.assert_script_same(&format!(
+            "begin; declare c cursor for {query}; fetch c;
+             update loan set days = 0 where current of c returning id; rollback"
+        ));
+    }
+}
+
+#[test]
+fn a_portal_that_has_read_ahead_refuses_to_name_its_row() {
+    let mut database = library();
+    database.run("set pg_cascades.force = on; set pg_cascades.batch = force");
+    let mut transaction = database.client.transaction().unwrap();
+    let portal = transaction.bind("select id + 1 from member", &[]).unwrap();
+    transaction.query_portal(&portal, 1).unwrap();
+    let name: String = transaction.query_one("select name from pg_cursors where name <> ''", &[]).unwrap().get(0);
+    let error = transaction.batch_execute(&format!("delete from member where current of {name}")).unwrap_err();
+    assert_eq!(error.code().map(|code| code.code()), Some("24000"));
+}
+
+#[test]
 fn plpgsql_variables_and_loops() {
     let mut database = library();
     database.run(

@@ -178,6 +178,8 @@ unsafe extern "C-unwind" fn begin(state: *mut CustomScanState, estate: *mut ESta
     check_interrupts();
     // SAFETY: `create` made the node, in the query's memory context.
     unsafe {
+        // Otherwise WHERE CURRENT OF would take the scan slot for a stored row, and look for its address.
+        (*state).ss.ss_currentRelation = std::ptr::null_mut();
         let node = Node { state: Ptr::new(state).expect("a callback is given its node"), flags };
         let operator = crate::executor::begin(node, spec_of(node.plan()));
         let tail = Tail::new(node, operator.remaining_qual(node));

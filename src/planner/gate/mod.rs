@@ -10,6 +10,7 @@ use super::fallback::Fallback;
 use crate::bind::Unsupported;
 use crate::postgres::hooks::Request;
 use crate::postgres::node::Ptr;
+use crate::postgres::session::has_stack_room;
 
 /// A plan of PostgreSQL's that costs less runs for a few milliseconds at most.
 const CHEAP: f64 = 1500.0;
@@ -83,7 +84,38 @@ pub fn route(request: Request, is_forced: bool) -> Result<Route, Fallback> {
 
 /// WHERE CURRENT OF asks a cursor's scan of one table for its row, and ours has read ahead.
 fn may_be_updatable_cursor(request: Request) -> bool {
-    request.wants(pg_sys::CURSOR_OPT_FAST_PLAN) && !summarizes(request.query) && mentions(request.query).len() == 1
+    let query = request.query;
+    let names_one_table = || !summarizes(query) && mentions(query).len() == 1;
+    request.wants(pg_sys::CURSOR_OPT_FAST_PLAN) && (returns_stored_rows(&[query]) || names_one_table())
+}
+
+/// Whether rows may come straight from a table's scan, with neither a join nor a summary on their way. The query is
+/// the last of `levels`, and the others enclose it.
+fn returns_stored_rows(levels: &[Ptr<Query>]) -> bool {
+    let query = levels[levels.len() - 1];
+    let from_entry = |entry: Ptr<pg_sys::RangeTblEntry>| {
+        let (enclosing, inner) = match entry.rtekind {
+            RTEKind::RTE_CTE if !entry.self_reference => {
+                let enclosing = &levels[..levels.len() - entry.ctelevelsup as usize];
+                let cte = enclosing[enclosing.len() - 1].ctes().find(|cte| cte.name() == entry.cte_name());
+                (enclosing, cte.filter(|cte| cte.cterefcount == 1).and_then(|cte| cte.query()))
+            }
+            _ => (levels, entry.query()),
+        };
+        inner.map_or(entry.rtekind == RTEKind::RTE_RELATION, |inner| {
+            returns_stored_rows(&[enclosing, &[inner]].concat())
+        })
+    };
+    // A query this deep falls back anyway.
+    if summarizes(query) || !has_stack_room(64 << 10) {
+        return false;
+    }
+    if let Some(top) = query.set_operation().and_then(Ptr::cast::<pg_sys::SetOperationStmt>) {
+        let branches = || query.entries().filter(|entry| entry.query().is_some());
+        return top.op == pg_sys::SetOperation::SETOP_UNION && top.all && branches().any(from_entry);
+    }
+    let only_item = query.join_tree().filter(|from| from.items().len() == 1).and_then(|from| from.items().next());
+    only_item.and_then(Ptr::cast::<pg_sys::RangeTblRef>).is_some_and(|item| from_entry(query.entry(item.rtindex)))
 }
 
 /// Even without SCROLL, PostgreSQL lets a cursor go back if its plan can, as a sort or an append can.
