@@ -9,7 +9,7 @@ use std::rc::{Rc, Weak};
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, List, NodeTag, Oid};
 
-use super::list;
+use super::{list, version};
 
 /// The statements that PostgreSQL refuses for a table in use, of those that can run while a query does.
 const CHANGES: [NodeTag; 7] = [
@@ -50,9 +50,11 @@ fn live_claims() -> Vec<Rc<[Oid]>> {
 #[inline]
 pub fn holding_claims(kind: NodeTag, run: impl FnOnce() + Copy) {
     let opened = if CHANGES.contains(&kind) { open_claimed() } else { std::ptr::null_mut() };
+    let transaction = version::local_transaction();
     run();
-    if !opened.is_null() {
-        // SAFETY: the list is the one just made.
+    // A statement that commits has closed the tables.
+    if !opened.is_null() && version::local_transaction() == transaction {
+        // SAFETY: the list is the one just made, in this transaction.
         unsafe { close_claimed(opened) };
     }
 }
@@ -65,12 +67,9 @@ extern "C-unwind" fn open_claimed() -> *mut List {
 }
 
 /// # Safety
-/// The list came from `open_claimed`.
+/// The list came from `open_claimed`, in this transaction.
 #[pg_guard]
 unsafe extern "C-unwind" fn close_claimed(opened: *mut List) {
-    // A statement that commits has ended the queries, and closed the tables too.
-    if !live_claims().is_empty() {
-        // SAFETY: passed on to the caller.
-        unsafe { list::pointers(opened).for_each(|table| pg_sys::RelationClose(table)) }
-    }
+    // SAFETY: passed on to the caller.
+    unsafe { list::pointers(opened).for_each(|table| pg_sys::RelationClose(table)) }
 }

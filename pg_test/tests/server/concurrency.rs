@@ -61,6 +61,20 @@ fn a_session_cannot_change_a_leaf_that_its_cursor_has_yet_to_read() {
     assert_eq!(database.take_notices(), [""; 0]);
 }
 
+#[test]
+fn a_change_that_closes_the_last_cursor_leaves_no_leaf_in_use() {
+    let mut database = library();
+    let query = "select l.id from loan l join calendar using (day)";
+    assert!(database.plan(query).contains("DynamicTableScan"));
+    database.run(&format!(
+        "create table note as select 1 as n;
+         create function closing() returns int language plpgsql as $$ begin execute 'close c'; return 1; end $$;
+         begin; declare c no scroll cursor for {query}; fetch c;
+         alter table note alter n type bigint using closing(); truncate loan_12; commit"
+    ));
+    assert_eq!(database.take_notices(), [""; 0]);
+}
+
 /// True once a session of this database waits for a lock in so many words.
 fn waits(words: &str) -> String {
     format!(

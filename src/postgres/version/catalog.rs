@@ -181,3 +181,15 @@ pub fn can_serialize(call: Ptr<pg_sys::Aggref>, serialize: Oid) -> bool {
         }
     }
 }
+
+/// A number that changes with each top-level transaction of this process.
+#[inline]
+pub fn local_transaction() -> pg_sys::LocalTransactionId {
+    // SAFETY: a process that runs statements has its entry, and alone writes this field.
+    unsafe {
+        cfg_select! {
+            any(feature = "pg15", feature = "pg16") => (*pg_sys::MyProc).lxid,
+            _ => (*pg_sys::MyProc).vxid.lxid,
+        }
+    }
+}
