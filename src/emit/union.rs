@@ -96,7 +96,7 @@ impl Emitter<'_> {
         self.expose(&mut frame, pg_sys::OUTER_VAR, columns.iter().copied().zip(1..));
         frame.params.remove(&node.wtParam);
         (node.numCols, node.dupColIdx, node.dupOperators, node.dupCollations) = self.group_arrays(keys, &columns);
-        node.numGroups = plan.rows.min(1e6) as _;
+        node.numGroups = plan.rows.clamp(1.0, 1e6) as _;
         let node = self.assemble(node.plan(), plan, frame, &Want::of(&columns));
         match want.plain_columns(&plan.columns) {
             Some(wanted) if wanted == columns => node,
