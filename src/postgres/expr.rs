@@ -224,6 +224,13 @@ impl Ptr<Node> {
 
     /// This expression with the type and collation of a set operation's column.
     pub fn coerced(self, ty: Type) -> Ptr {
+        // The parser leaves a literal with COLLATE untyped, and only a constant can be coerced from that.
+        if self.result_type() == pg_sys::UNKNOWNOID {
+            let mut read = Ptr::<pg_sys::CoerceViaIO>::make();
+            (read.arg, read.resulttype, read.resultcollid) = (self.raw(), ty.oid.into(), ty.collation.into());
+            (read.coerceformat, read.location) = (CoercionForm::COERCE_IMPLICIT_CAST, -1);
+            return read.node();
+        }
         // SAFETY: a valid expression, which the parser has already found coercible.
         let typed = unsafe {
             made(pg_sys::coerce_to_common_type(std::ptr::null_mut(), self.raw(), ty.oid.into(), c"UNION".as_ptr()))

@@ -23,6 +23,11 @@ select 1::money union select 2::money union select 1::money;
 (select age from member union all select days from loan) except (select id from branch union select 20) order by 1 desc limit 7 offset 1;
 select id from book union all select id from member order by 1 limit 10;
 
+-- A literal with COLLATE gets its type late.
+select city from branch union select 'Atlantis' collate "C" order by 1;
+select null collate "C" union all select city::varchar from branch;
+select city from branch except select 'Atlantis' collate "C";
+
 -- Filters, joins and aggregates above.
 select * from (select id, 'branch' kind from branch union all select id, 'book' from book) u where kind = 'branch' and id > 2;
 select * from (select mentor_id from member except all select branch_id from member) u where mentor_id < 8;
