@@ -15,6 +15,7 @@ use crate::postgres::collation::Collation;
 use crate::postgres::datum::detoasted;
 use crate::postgres::fmgr::{Function, require_callable};
 use crate::postgres::lookup::operator_function;
+use crate::postgres::node::Ptr;
 
 const UUID: Layout = Layout::Fixed(16);
 
@@ -71,6 +72,15 @@ impl KeyKind {
         })
     }
 
+    /// For a join's condition, from which a polymorphic function learns its types.
+    pub fn of_condition(equality: Ptr<pg_sys::OpExpr>) -> Self {
+        let kind = Self::of(equality.opno, equality.inputcollid);
+        if let Self::Other { equal, .. } = kind {
+            equal.stand_for(equality.node());
+        }
+        kind
+    }
+
     /// The kinds that never call PostgreSQL, by equality function.
     fn plain(function: Oid, collation: Oid) -> Option<Self> {
         use Precision::{Double, Single};
@@ -121,8 +131,8 @@ impl KeyKind {
             (Self::Padded, _) => string_words(vector, words, arena, padded_word),
             (Self::Uuid, _) => map_lanes(vector.lanes(), vector, words, |lane| bytes_word(UUID.image(lane))),
             (Self::Other { hash, .. }, _) => {
-                let word = |lane| hashed_word(code::mix((hash[side as usize].call(&[lane]) as u32).into()));
-                map_lanes(vector.lanes(), vector, words, word);
+                let hash = |lane| hash[side as usize].call_nullable(&[lane]).unwrap_or(0) as u32;
+                map_lanes(vector.lanes(), vector, words, |lane| hashed_word(code::mix(hash(lane).into())));
             }
         }
     }
@@ -131,7 +141,9 @@ impl KeyKind {
     fn compare(&self, pairs: Pairs, same: &mut [bool]) {
         let (left, right) = (pairs.left, pairs.right);
         let shares_strings = left.dictionary().zip(right.dictionary()).is_some_and(|(a, b)| Rc::ptr_eq(a, b));
-        if (shares_strings || matches!(self, Self::Integer)) && pairs.are_identical() {
+        // A user's operator may return NULL even for a value and itself.
+        let is_reflexive = !matches!(self, Self::Other { .. });
+        if is_reflexive && (shares_strings || matches!(self, Self::Integer)) && pairs.are_identical() {
             return;
         }
         if matches!(self, Self::Bytes | Self::Padded)
@@ -158,7 +170,9 @@ impl KeyKind {
                 left == right || bytes(left) == bytes(right) || unpadded(bytes(left)) == unpadded(bytes(right))
             }),
             Self::Uuid => pairs.compare_lanes(same, |left, right| UUID.image(left) == UUID.image(right)),
-            Self::Other { equal, .. } => pairs.compare_lanes(same, |left, right| equal.call(&[left, right]) != 0),
+            Self::Other { equal, .. } => {
+                pairs.compare_lanes(same, |left, right| equal.call_nullable(&[left, right]).is_some_and(|is| is != 0))
+            }
         }
     }
 }

@@ -112,6 +112,12 @@ impl Function {
         Self { frame, scratch: Scratch::small() }
     }
 
+    /// Tells it which expression it computes. That must outlive it.
+    pub fn stand_for(mut self, expression: Ptr) {
+        // SAFETY: set in `Frame::new`.
+        unsafe { (*self.frame.0.flinfo).fn_expr = expression.raw() }
+    }
+
     /// For a result that is passed by value.
     pub fn call(self, arguments: &[i64]) -> i64 {
         self.call_nullable(arguments).expect("the function returns no NULL")

@@ -81,8 +81,7 @@ impl HashJoin {
         let read: Vec<(Side, usize)> = tested.chain(outputs.iter().copied()).collect();
 
         let equalities: Vec<Ptr<OpExpr>> = spec.keys.iter().map(|key| equality(node, key)).collect();
-        let kinds: Vec<KeyKind> =
-            equalities.iter().map(|equality| KeyKind::of(equality.opno, equality.inputcollid)).collect();
+        let kinds: Vec<KeyKind> = equalities.iter().map(|&equality| KeyKind::of_condition(equality)).collect();
         // SAFETY: an operator's two arguments are expressions.
         let keys = |side: Side| -> Vec<Ptr> {
             equalities.iter().filter_map(|equality| unsafe { nodes(equality.args) }.nth(side as usize)).collect()
