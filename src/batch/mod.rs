@@ -29,11 +29,26 @@ pub fn reserve<T>(items: &mut Vec<T>, more: usize) {
     }
 }
 
+const ITEMS_PER_CHECK: usize = 1 << 18;
+
 /// `Vec::resize`, failing as [`reserve`] does.
 #[inline]
 pub fn resize<T: Clone>(items: &mut Vec<T>, len: usize, value: T) {
     reserve(items, len.saturating_sub(items.len()));
-    items.resize(len, value);
+    if len > items.len() + ITEMS_PER_CHECK {
+        fill_interruptibly(items, len, value);
+    } else {
+        items.resize(len, value);
+    }
+}
+
+/// Fresh memory is slow to touch.
+#[cold]
+fn fill_interruptibly<T: Clone>(items: &mut Vec<T>, len: usize, value: T) {
+    while items.len() < len {
+        items.resize(len.min(items.len() + ITEMS_PER_CHECK), value.clone());
+        host::check_interrupts();
+    }
 }
 
 /// Starts to bring the memory at `address` into the cache.

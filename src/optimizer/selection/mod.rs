@@ -16,6 +16,9 @@ use super::physical::{Engine, HashJoin, Physical, Plan, Scan, Term};
 use super::shards::SentKey;
 use super::{Context, Selects};
 
+/// Each is tried against the conditions of every join below, so a join with more offers only so many.
+const MOST_RESTRICTIONS: usize = 32;
+
 /// A join condition on its way down the probe side. Rows that fail it for every build row may be dropped.
 #[derive(Clone)]
 struct Restriction<'a> {
@@ -48,14 +51,15 @@ fn restrictions<'a>(join: &'a HashJoin, probe: &Plan, build: &Plan, columns: &Co
     let all =
         keys.chain(bounds).enumerate().filter(|(_, (term, _))| join.ignores_unmatched() && !term.expr.has_subplan());
     let is_fragile = has_fragile_key(join, columns);
-    all.map(|(position, (term, side))| Restriction {
-        position,
-        term,
-        side,
-        key: term.expr.args()[side].clone(),
-        needs_whole_groups: term.facts.can_fail || is_fragile,
-    })
-    .collect()
+    all.take(MOST_RESTRICTIONS)
+        .map(|(position, (term, side))| Restriction {
+            position,
+            term,
+            side,
+            key: term.expr.args()[side].clone(),
+            needs_whole_groups: term.facts.can_fail || is_fragile,
+        })
+        .collect()
 }
 
 /// Whether hashing a row can fail on a computed value, such as the sum of only some of a group's rows.
@@ -143,8 +147,13 @@ fn routed<'a>(plan: &Plan, position: usize, restrictions: &Restrictions<'a>, col
 
 /// `key` with its column replaced by the one among `target` that `equality` makes identical to it.
 fn across(equality: &Expr, key: &Expr, target: &ColSet, columns: &Columns) -> Option<Expr> {
-    let (comparison, _, to, from) = equality.as_equality().and(equality.split(target))?;
-    let (to, from) = (to.bare_column()?, from.bare_column()?);
+    let (comparison, [left, right]) = equality.as_equality()?;
+    let (left, right) = (left.bare_column()?, right.bare_column()?);
+    let (to, from) = match (target.contains(left), target.contains(right)) {
+        (true, false) => (left, right),
+        (false, true) => (right, left),
+        _ => return None,
+    };
     let is_identical = columns[to].ty.oid == columns[from].ty.oid
         && [to, from]
             .iter()

@@ -48,6 +48,7 @@ impl Placer<'_> {
         if !join.may_publish {
             return;
         }
+        self.context.catalog.check_interrupts();
         let mut published = Published::default();
         self.deliver(probe, join, &restrictions(join, probe, build, self.columns), build.rows, &mut published);
         join.filters = published.filters;
