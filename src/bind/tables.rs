@@ -10,7 +10,7 @@ use crate::optimizer::{ColumnStatistics, Survey};
 use crate::postgres::node::Ptr;
 use crate::postgres::partition::PartitionTree;
 use crate::postgres::planning::{Planning, SingleTable};
-use crate::postgres::relation::{self, Class, Size, with_relation};
+use crate::postgres::relation::{self, CatalogMoment, Class, Size, with_relation};
 use crate::postgres::statistics::Statistics;
 use crate::postgres::version::Permission;
 
@@ -38,22 +38,30 @@ pub struct Partitions {
     classes: Vec<Class>,
     /// Of the leaves that have been measured.
     sizes: Vec<OnceCell<Size>>,
+    seen: CatalogMoment,
 }
 
 impl Partitions {
     pub fn open(root: Oid) -> Partitions {
         let tree = PartitionTree::open(root);
+        let seen = CatalogMoment::now();
         let classes: Vec<Class> = tree.leaves().iter().map(|leaf| Class::of_partition(*leaf)).collect();
-        Partitions { sizes: vec![OnceCell::new(); classes.len()], classes, tree }
+        Partitions { sizes: vec![OnceCell::new(); classes.len()], classes, tree, seen }
+    }
+
+    pub fn lock(&self, leaf: usize) -> Oid {
+        let table = self.tree.leaves()[leaf];
+        relation::lock(table, Some(self.seen));
+        table
     }
 
     fn measure(&self, leaf: usize) -> Size {
         *self.sizes[leaf].get_or_init(|| {
-            relation::lock(self.tree.leaves()[leaf]);
+            let table = self.lock(leaf);
             if self.classes[leaf].is_foreign {
                 return self.classes[leaf].recorded.unwrap_or(UNKNOWN_SHARD);
             }
-            with_relation(self.tree.leaves()[leaf], |leaf| leaf.size())
+            with_relation(table, |leaf| leaf.size())
         })
     }
 

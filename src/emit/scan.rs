@@ -10,7 +10,7 @@ use crate::optimizer::ir::{ColId, ColSet, Expr, Volatility};
 use crate::optimizer::physical::{Channel, Engine, Plan, Scan};
 use crate::postgres::node::{Ptr, list_of};
 use crate::postgres::planning::Wishes;
-use crate::postgres::{expr, relation};
+use crate::postgres::expr;
 
 impl Emitter<'_> {
     /// A frame in which the scan's columns are those of a range table entry.
@@ -77,8 +77,7 @@ impl Emitter<'_> {
         let mut first_leaf = table.range_index;
         if let Some(partitions) = &table.partitions {
             let names = table.entry.names().expect("an entry has a name");
-            for (position, leaf) in leaves.iter().map(|leaf| partitions.tree.leaves()[*leaf]).enumerate() {
-                relation::lock(leaf);
+            for (position, leaf) in leaves.iter().map(|leaf| partitions.lock(*leaf)).enumerate() {
                 first_leaf = self.database.planning.add_leaf(leaf, names) - position as u32;
             }
         }

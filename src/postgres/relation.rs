@@ -38,12 +38,12 @@ pub struct Size {
 impl Class {
     pub fn of(table: Oid) -> Option<Class> {
         // SAFETY: reads shared state.
-        let is_standby = unsafe { pg_sys::RecoveryInProgress() };
+        let is_standby = || unsafe { pg_sys::RecoveryInProgress() };
         let has_storage = |row: &pg_sys::FormData_pg_class| {
             // From 17 on, a partitioned table may name an access method for its future partitions.
             row.relkind as u8 != pg_sys::RELKIND_PARTITIONED_TABLE
                 && row.relispopulated
-                && (!is_standby || row.relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT)
+                && (row.relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT || !is_standby())
         };
         let read = |row: &pg_sys::FormData_pg_class, _| Class {
             is_heap: row.relam == pg_sys::HEAP_TABLE_AM_OID && has_storage(row) && !version::snapshots_can_expire(),
@@ -77,11 +77,24 @@ pub fn column_name(table: Oid, attno: Attno) -> Option<String> {
 /// that had already begun.
 pub struct Dropped;
 
-/// Locks a table for reading until the transaction ends.
-pub fn lock(table: Oid) {
+/// A point among the changes to the catalog that this process has learned of.
+#[derive(Clone, Copy, PartialEq)]
+pub struct CatalogMoment(u64);
+
+impl CatalogMoment {
+    pub fn now() -> Self {
+        // SAFETY: reads a global of this one thread.
+        Self(unsafe { pg_sys::SharedInvalidMessageCounter })
+    }
+}
+
+/// Locks a table for reading until the transaction ends. `seen` is when it is known to have existed.
+pub fn lock(table: Oid, seen: Option<CatalogMoment>) {
     // SAFETY: takes any OID.
     unsafe { pg_sys::LockRelationOid(table, READ) };
-    Class::of_partition(table);
+    if seen != Some(CatalogMoment::now()) {
+        Class::of_partition(table);
+    }
 }
 
 /// Locks a table unless that means waiting.
@@ -194,7 +207,7 @@ impl<'a> Relation<'a> {
 
     pub fn indexes(self) -> Vec<IndexFacts> {
         let describe = |oid: Oid| {
-            lock(oid);
+            lock(oid, None);
             with_relation(oid, |index| index.describe_index(self))
         };
         self.index_oids().filter_map(describe).collect()
