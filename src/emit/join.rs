@@ -94,11 +94,15 @@ impl Emitter<'_> {
             nulls_match: term.expr.as_equality().is_some_and(|(comparison, _)| comparison.nulls_match),
             filter: slots.iter().find(|(key, _)| *key == position).map(|(_, slot)| *slot),
         };
+        let (mode, [probe, build]) = (mode(join.kind, join.is_reversed), [&plan.inputs[0], &plan.inputs[1]]);
+        let must_build =
+            mode.marks_build_rows() || build.divided || !slots.is_empty() || matches!(build.op, Physical::Selector(_));
         let spec = HashJoinSpec {
-            mode: mode(join.kind, join.is_reversed),
+            mode,
             keys: join.keys.iter().enumerate().map(key).collect(),
             residual: (join.keys.len()..custom_exprs.len()).collect(),
             shared_build: frame.is_parallel_aware,
+            probes_first: !must_build && probe.cost.startup < build.cost.total,
         };
         let row: Vec<ColId> = want.columns().iter().filter(|column| frame.values.contains_key(column)).collect();
         self.custom(plan, &Spec::HashJoin(spec), frame, &row, custom_exprs, &want)

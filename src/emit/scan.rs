@@ -8,9 +8,9 @@ use crate::executor::spec::{Ends, FilterUse, ScanSpec, Spec};
 use crate::optimizer::Delegation;
 use crate::optimizer::ir::{ColId, ColSet, Expr, Volatility};
 use crate::optimizer::physical::{Channel, Engine, Plan, Scan};
+use crate::postgres::expr;
 use crate::postgres::node::{Ptr, list_of};
 use crate::postgres::planning::Wishes;
-use crate::postgres::expr;
 
 impl Emitter<'_> {
     /// A frame in which the scan's columns are those of a range table entry.

@@ -165,6 +165,8 @@ pub struct HashJoinSpec {
     pub residual: Vec<ExprIndex>,
     /// The build side is divided among the processes too, and the node is `parallel_aware`.
     pub shared_build: bool,
+    /// Nothing is built if there is no probe row. The join neither publishes nor shares its build side.
+    pub probes_first: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

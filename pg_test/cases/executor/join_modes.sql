@@ -48,3 +48,10 @@ select count(*), sum(id) from heavy a where exists (select from lighter b where 
 select count(*), sum(id) from heavy a where not exists (select from lighter b where a.key = b.key and (a.id - b.id) % 1000 = 18 and a.label < b.label);
 select count(*), sum(id) from lighter b where exists (select from heavy a where a.key = b.key and (a.id - b.id) % 1000 = 18 and a.label < b.label);
 select count(*), sum(id) from lighter b where not exists (select from heavy a where a.key = b.key and (a.id - b.id) % 1000 = 18 and a.label < b.label);
+
+-- Without a probe row, nothing is built. A rescan may have some.
+--! empty
+--! batch Custom Scan (TableScan) on narrow b (never executed)
+select a.id, b.id from wide a left join narrow b on a.key = b.key where a.label || '' <> md5((a.id % 5000)::text);
+select n, (select count(b.id) from wide a left join narrow b on a.key = b.key where a.id % 3 = n and random() < 2)
+from unnest(array[7, 1, 8, 2]) n;

@@ -29,7 +29,7 @@ impl JoinMode {
         matches!(self, Self::Left | Self::Full | Self::Semi | Self::Anti)
     }
 
-    pub(super) fn marks_build_rows(self) -> bool {
+    pub fn marks_build_rows(self) -> bool {
         matches!(self, Self::Right | Self::Full | Self::RightSemi | Self::RightAnti)
     }
 

@@ -188,6 +188,7 @@ impl Operator for HashJoin {
         loop {
             check_interrupts();
             let batch = match &mut self.phase {
+                Phase::Building if self.spec.probes_first && !self.matcher.probe.input.has_more() => return None,
                 Phase::Building => {
                     self.phase = self.build();
                     continue;

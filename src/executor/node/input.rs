@@ -19,6 +19,8 @@ pub struct Input {
     state: Ptr<PlanState>,
     source: Source,
     portions: Portions,
+    /// What `has_more` has read.
+    ahead: Option<Batch>,
 }
 
 enum Source {
@@ -71,7 +73,7 @@ impl Input {
         };
         // SAFETY: a node has a plan, and a plan has a target list.
         let targets = unsafe { expressions_of((*state.plan).targetlist) };
-        Self { parent, state, source, portions: Portions::new(&targets) }
+        Self { parent, state, source, portions: Portions::new(&targets), ahead: None }
     }
 
     pub fn state(&self) -> Ptr<PlanState> {
@@ -97,7 +99,12 @@ impl Input {
         if self.changed() {
             self.restart();
         }
-        self.portions.next(|| self.source.next(self.state))
+        self.ahead.take().or_else(|| self.portions.next(|| self.source.next(self.state)))
+    }
+
+    pub fn has_more(&mut self) -> bool {
+        self.ahead = self.next();
+        self.ahead.is_some()
     }
 
     /// Starts over. If a parameter has changed, the child does so only when it is next read.
@@ -123,6 +130,7 @@ impl Input {
     }
 
     fn restart(&mut self) {
+        self.ahead = None;
         // SAFETY: an initialized node.
         unsafe { pg_sys::ExecReScan(self.state.raw()) };
         self.portions.reset();
