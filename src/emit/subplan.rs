@@ -95,7 +95,12 @@ impl Emitter<'_> {
             self.solution.subqueries[call.id].as_ref().expect("it has been planned"),
         );
         let held = subquery.parameters.iter().copied().zip(params.iter().copied()).collect();
-        self.apart(held, |emitter| emitter.emit(&chosen.plan, Want::of(&subquery.tree.output)))
+        let node = self.apart(held, |emitter| emitter.emit(&chosen.plan, Want::of(&subquery.tree.output)));
+        // Memoize only reuses a run that has ended, and EXISTS stops at the first row.
+        if let Some(mut cache) = node.plan.cast::<pg_sys::Memoize>() {
+            cache.singlerow = call.kind == SubqueryKind::Exists;
+        }
+        node
     }
 
     /// Emits a tree that sees nothing of its user but `parameters`.

@@ -104,3 +104,22 @@ reset work_mem;
 -- A total has a row even where the outer value is NULL, which then compares as unknown.
 select id from member m where branch_id not in (select count(*) from branch b where b.id = m.branch_id);
 select id from member m where age > all (select count(*) from branch b where b.id < m.age);
+
+-- A costly subquery that stays one runs once for each outer value. Equal values that print differently count as two.
+create table reading as select i as id, i % 7 as meter, i % 5 as divisor from generate_series(1, 3000) i;
+create table probe as select i % 9 as meter, round(i % 2, i % 3) as level from generate_series(1, 90) i;
+analyze reading, probe;
+--! plan Memoize
+select meter, level::text,
+       case when meter < 8 then (select level::text || 10 / r.divisor from reading r
+                                 where r.meter = p.meter and r.divisor > 0 order by r.id % 1000, r.id limit 1) end
+from probe p;
+--! plan Memoize
+select meter, case when level > 0 then exists (select from reading r where 10 / (r.id + p.meter) + r.id > 2995 + p.meter) end
+from probe p;
+--! plan Memoize
+select meter, (select count(*) from probe q where q.meter <= p.meter and
+  case when q.level > 0 then 2 in (select 10 / (1 + max(r.divisor)) from reading r where r.id < 3 * p.meter + q.level group by r.meter) end)
+from probe p;
+--! no-plan Memoize
+select meter, (select max(id) from reading r where r.meter = p.meter and random() < 2) from probe p;

@@ -97,16 +97,10 @@ impl Search<'_> {
             self.memo[inner].outer.clone().within(&self.memo[sides.outer].columns).iter().collect();
         let misses = self.memo[sides.outer].estimate.groups(parameters.iter().copied());
         let misses = if misses * 2.0 < sides.outer_plan.rows { misses * loops / sides.outer_plan.rows } else { loops };
-        let is_hashable = |column: &ColId| {
-            self.context.catalog.identity(self.memo.columns[*column].ty, false).is_some_and(|it| it.hashable)
-        };
-        if self.context.settings.enable_memoize
-            && misses * 2.0 < loops
+        if misses * 2.0 < loops
             && sides.join.kind.returns_right()
             && misses * (plan.rows * (plan.width + 40.0) + 80.0) < self.context.settings.hash_mem
-            && !self.memo[inner].facts.is_volatile()
-            && !parameters.is_empty()
-            && parameters.iter().all(is_hashable)
+            && self.may_memoize(inner, &parameters)
         {
             let total = first_touch
                 .beside(run.plus(plan.rows * self.rates.tuples(4.0)), misses)
@@ -116,7 +110,18 @@ impl Search<'_> {
         }
     }
 
-    fn cache(&self, group: GroupId, plan: &Rc<Plan>, op: Physical, cost: Cost) -> Rc<Plan> {
+    /// Whether the rows of `group` may be remembered by the values of `parameters`.
+    pub(super) fn may_memoize(&self, group: GroupId, parameters: &[ColId]) -> bool {
+        let is_hashable = |column: &ColId| {
+            self.context.catalog.identity(self.memo.columns[*column].ty, false).is_some_and(|it| it.hashable)
+        };
+        self.context.settings.enable_memoize
+            && !self.memo[group].facts.is_volatile()
+            && !parameters.is_empty()
+            && parameters.iter().all(is_hashable)
+    }
+
+    pub(super) fn cache(&self, group: GroupId, plan: &Rc<Plan>, op: Physical, cost: Cost) -> Rc<Plan> {
         self.plan(
             &self.memo[group],
             plan.rows,

@@ -146,7 +146,8 @@ impl<'a> Search<'a> {
         if let Some(share) = context.settings.cursor_fraction {
             request = request.stopping_at(share);
         }
-        let main = search.plan_tree(&statement.main.rel, |_| request)?;
+        let group = search.insert_tree(&statement.main.rel)?;
+        let main = search.best(group, &request)?;
         let solution = Solution { main, subqueries: search.subqueries.clone(), ctes: search.ctes.clone() };
         Some((search, solution))
     }

@@ -1,21 +1,23 @@
 //! Plans for the subqueries and CTEs that a tree uses, and the price of expressions that run them.
 
-use std::rc::Rc;
-
 use super::{Distribution, Request, Search};
 use crate::optimizer::ir::{ColSet, Expr, Op, Rel, Subquery, SubqueryCall, SubqueryKind};
-use crate::optimizer::memo::Group;
-use crate::optimizer::physical::{Engine, Plan, SubqueryPlan};
+use crate::optimizer::memo::GroupId;
+use crate::optimizer::physical::{Engine, Physical, SubqueryPlan};
 
 /// In tuples. PostgreSQL prices a regular expression or a JSON path like an addition.
 const OPAQUE_CALL: f64 = 5.0;
+/// What Memoize pays for a run that it has not seen, and for each of its rows, in tuples.
+const REMEMBERED_RUN: f64 = 30.0;
+const REMEMBERED_ROW: f64 = 2.0;
+/// Its outer values may never repeat, so a subquery is memoized only if a run costs so many times that.
+const MEMOIZE_MARGIN: f64 = 30.0;
 
 impl Search<'_> {
-    /// Plans what `rel` uses, then `rel` itself.
-    pub(super) fn plan_tree(&mut self, rel: &Rel, request: impl FnOnce(&Group) -> Request) -> Option<Rc<Plan>> {
+    /// Plans what `rel` uses, and gives `rel` its group.
+    pub(super) fn insert_tree(&mut self, rel: &Rel) -> Option<GroupId> {
         self.plan_dependencies(rel)?;
-        let group = self.memo.insert(rel);
-        self.best(group, &request(&self.memo[group]))
+        Some(self.memo.insert(rel))
     }
 
     fn plan_dependencies(&mut self, rel: &Rel) -> Option<()> {
@@ -47,18 +49,21 @@ impl Search<'_> {
         let (subquery, hash_mem) = (&self.statement.subqueries[call.id], self.context.settings.hash_mem);
         let is_searched = matches!(call.kind, SubqueryKind::Any | SubqueryKind::All);
         let runs_once = subquery.parameters.is_empty() && !is_searched;
-        let mut hashed = false;
-        let plan = self.plan_tree(&subquery.tree.rel, |group| {
-            let whole = Request::whole(if runs_once { Distribution::Leader } else { Distribution::Local });
-            hashed = call.kind == SubqueryKind::Any
-                && is_hashable(subquery)
-                && group.estimate.rows * (group.width + 40.0) < hash_mem;
-            match call.kind {
-                SubqueryKind::Exists => whole.stopping_at(1.0 / group.estimate.rows),
-                _ if is_searched && !hashed => whole.stopping_at(0.5),
-                _ => whole,
-            }
-        })?;
+        let group = self.insert_tree(&subquery.tree.rel)?;
+        let (rows, width) = (self.memo[group].estimate.rows, self.memo[group].width);
+        let hashed = call.kind == SubqueryKind::Any && is_hashable(subquery) && rows * (width + 40.0) < hash_mem;
+        let whole = Request::whole(if runs_once { Distribution::Leader } else { Distribution::Local });
+        let request = match call.kind {
+            SubqueryKind::Exists => whole.stopping_at(1.0 / rows),
+            _ if is_searched && !hashed => whole.stopping_at(0.5),
+            _ => whole,
+        };
+        let mut plan = self.best(group, &request)?;
+        let run = plan.cost.score(request.share).1 - plan.cost.setup;
+        let remembering = self.rates.tuples(REMEMBERED_RUN + REMEMBERED_ROW * rows * request.share);
+        if run > remembering * MEMOIZE_MARGIN && self.may_memoize(group, &subquery.parameters) {
+            plan = self.cache(group, &plan, Physical::Memoize(subquery.parameters.clone()), plan.cost);
+        }
         Some(SubqueryPlan { plan, hashed })
     }
 
