@@ -115,7 +115,7 @@ select meter, level::text,
                                  where r.meter = p.meter and r.divisor > 0 order by r.id % 1000, r.id limit 1) end
 from probe p;
 --! plan Memoize
-select meter, case when level > 0 then exists (select from reading r where 10 / (r.id + p.meter) + r.id > 2995 + p.meter) end
+select meter, case when level > 0 then exists (select from reading r where 10 / (r.id + p.meter) + r.id = 2995 + p.meter) end
 from probe p;
 --! plan Memoize
 select meter, (select count(*) from probe q where q.meter <= p.meter and
