@@ -172,6 +172,10 @@ fn attnos(scan: &ScanRequest) -> Vec<Attno> {
 impl Catalog for Database {
     fn check_interrupts(&self) {
         crate::batch::host::check_interrupts();
+    }
+
+    fn take_step(&self) {
+        self.check_interrupts();
         self.budget.spend_step();
     }
 

@@ -10,6 +10,9 @@ pub trait Catalog {
     /// Raises the server's error if the user has cancelled.
     fn check_interrupts(&self);
 
+    /// The same, and counts towards the limit of the work on one statement.
+    fn take_step(&self);
+
     fn trace(&self, text: &str);
 
     /// Whether the batch executor computes all of its calls.

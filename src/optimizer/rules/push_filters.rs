@@ -23,7 +23,7 @@ impl Pusher<'_> {
 
     /// Like `push`, for conditions that are tidy.
     fn sink(&self, rel: Rel, conditions: Vec<Expr>) -> Rel {
-        self.catalog.check_interrupts();
+        self.catalog.take_step();
         if conditions.iter().any(is_never_true) {
             return empty(&rel);
         }

@@ -54,7 +54,7 @@ impl Attachment {
 
 impl Unnester<'_> {
     fn visit(&mut self, rel: Rel) -> Rel {
-        self.context.catalog.check_interrupts();
+        self.context.catalog.take_step();
         let mut rel = rel.map_inputs(|input| self.visit(input));
         if let Op::Join(kind, on) = &mut rel.op {
             // As filters, the subqueries of an inner join's condition, or those about a nullable side alone, can join.

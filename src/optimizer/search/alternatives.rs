@@ -61,7 +61,7 @@ impl Search<'_> {
             if request.distribution == Distribution::Leader && self.context.settings.workers == 0 {
                 continue;
             }
-            self.context.catalog.check_interrupts();
+            self.context.catalog.take_step();
             let mut contest = Contest { entries: Some(vec![]), ..self.contest(group, &request) };
             self.compete(&mut contest);
             plans.extend(contest.entries.into_iter().flatten());

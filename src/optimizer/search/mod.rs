@@ -161,7 +161,7 @@ impl<'a> Search<'a> {
         if let Some((_, winner)) = self.winners[group.0].iter().find(|(known, _)| known == request) {
             return winner.clone();
         }
-        self.context.catalog.check_interrupts();
+        self.context.catalog.take_step();
         let mut contest = self.contest(group, request);
         let is_open = match request.distribution {
             Distribution::Local => true,

@@ -212,6 +212,8 @@ impl World {
 impl Catalog for World {
     fn check_interrupts(&self) {}
 
+    fn take_step(&self) {}
+
     fn trace(&self, _: &str) {}
 
     fn comparison(&self, _: &Comparison, _: [Oid; 2], strategy: Strategy) -> Option<Rc<Comparison>> {

@@ -63,12 +63,13 @@ impl Memo<'_> {
         let mut conditions = vec![];
         let everything = graph.collect(self, rel, MAX_JOINED, &mut conditions);
         for (condition, scope) in conditions {
+            self.context.catalog.check_interrupts();
             graph.add_condition(self, condition, scope);
         }
         graph.finish(self);
         let joins = enumerate(&graph.shape(self));
         for (left, right) in joins {
-            self.context.catalog.check_interrupts();
+            self.context.catalog.take_step();
             graph.add_join(self, left, right);
         }
         let top = graph.groups[&everything];
@@ -192,7 +193,10 @@ impl JoinGraph {
         links.extend(self.predicates.iter().map(|predicate| predicate.vertices).filter(|set| set.count_ones() <= 3));
         let requires =
             self.vertices.iter().map(|vertex| vertex.attachment.as_ref().map_or(0, |attachment| attachment.requires));
-        Shape::new(requires.collect(), &links, |set| self.rows(memo, set))
+        Shape::new(requires.collect(), &links, |set| {
+            memo.context.catalog.check_interrupts();
+            self.rows(memo, set)
+        })
     }
 
     fn join(&mut self, memo: &Memo, left: Set, right: Set) -> Join {
