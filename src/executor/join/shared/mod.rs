@@ -11,6 +11,7 @@ pub use self::table::SharedTable;
 use super::passes::{PROBE_ROWS, Passes};
 use super::{HashJoin, Phase};
 use crate::batch::hash::Geometry;
+use crate::batch::host::check_interrupts;
 use crate::executor::spill::{Exchange, Label, Piece, Reader, Writer};
 use crate::postgres::parallel::process_number;
 
@@ -46,6 +47,7 @@ impl HashJoin {
         let workspace = &self.workspace;
         let round = |round: usize, work: &mut dyn FnMut(&mut Writer)| {
             if first_round <= round {
+                check_interrupts();
                 let mut writer = exchange.writer(workspace, round);
                 work(&mut writer);
                 exchange.end_round(writer);

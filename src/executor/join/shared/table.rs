@@ -22,6 +22,7 @@ const BLOCK: u32 = 0;
 const HEAP: u32 = 1;
 /// The bits of a lane below the number of its process.
 const OFFSET_BITS: u32 = 48;
+const ROWS_PER_CHECK: usize = 64 * BATCH_ROWS;
 
 struct Column {
     shape: Shape,
@@ -140,14 +141,17 @@ impl SharedTable {
         unsafe {
             for (column, vector) in self.columns.iter().zip(rows.columns.drain(..)).filter(|(at, _)| at.shape.is_read) {
                 let (Values::Datums(lanes) | Values::Decimals(lanes, _)) = &vector.values else { unreachable!() };
-                self.block.write(column.lanes, own()).copy_from_slice(lanes);
+                for (to, from) in in_steps(self.block.write(column.lanes, own())).zip(lanes.chunks(ROWS_PER_CHECK)) {
+                    to.copy_from_slice(from);
+                }
                 match &vector.nulls {
                     Some(nulls) => self.block.write(column.nulls, own()).copy_from_slice(nulls),
                     None if column.shape.has_nulls => self.block.write(column.nulls, own()).fill(false),
                     None => {}
                 }
             }
-            self.block.write(self.index, word_at(self.own.start)..word_at(self.own.end)).fill(ABSENT);
+            let index = self.block.write(self.index, word_at(self.own.start)..word_at(self.own.end));
+            in_steps(index).for_each(|words| words.fill(ABSENT));
             self.block.write(self.marks, own()).fill(false);
         }
     }
@@ -161,7 +165,7 @@ impl SharedTable {
         let (index, links) =
             unsafe { (self.block.atomic::<_, AtomicU32>(self.index), self.block.write(self.links, self.own.clone())) };
         let (first, mut has_repeats) = (self.own.start as u32, false);
-        for (start, codes) in (0..).step_by(64 * BATCH_ROWS).zip(rows.codes.chunks(64 * BATCH_ROWS)) {
+        for (start, codes) in (0..).step_by(ROWS_PER_CHECK).zip(rows.codes.chunks(ROWS_PER_CHECK)) {
             check_interrupts();
             self.geometry.insert(
                 index,
@@ -237,11 +241,19 @@ impl SharedTable {
     }
 }
 
+/// Fresh shared memory is slow to touch, so a cancel is noticed between its parts.
+fn in_steps<T>(items: &mut [T]) -> impl Iterator<Item = &mut [T]> {
+    items.chunks_mut(ROWS_PER_CHECK).inspect(|_| check_interrupts())
+}
+
 /// Calls `visit` with the bytes of each row. There are none for a NULL, nor for a row that is said to repeat the last.
 fn for_each_image(vector: &Vector, layout: Layout, mut visit: impl FnMut(bool, &[u8])) {
     let (mut arena, mut last) = (Arena::default(), None);
     let are_datums = vector.values.scale().is_none();
     for row in 0..vector.len() {
+        if row % ROWS_PER_CHECK == 0 {
+            check_interrupts();
+        }
         arena.reset();
         let lane = (!vector.is_null(row)).then(|| datum_at(vector, row, &mut arena));
         let is_repeat = are_datums && lane.is_some() && lane == last;
