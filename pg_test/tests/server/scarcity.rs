@@ -45,20 +45,23 @@ fn is_refused(session: &mut Session, query: &str, expected: &Answer) -> bool {
 }
 
 /// Raises a session's cap in small steps for as long as `is_refused`, so that many allocations are the first to fail.
+/// Returns whether the session has lasted.
 #[track_caller]
-fn raise_cap(database: &mut Database, settings: &str, mut is_refused: impl FnMut(&mut Session) -> bool) {
+fn raise_cap(database: &mut Database, settings: &str, mut is_refused: impl FnMut(&mut Session) -> bool) -> bool {
     let mut session = database.connect();
     session.run(&format!("{settings}; select from reading limit 1"));
     let process = session.process_id();
     let used = session.value(r"select substring(pg_read_file('/proc/self/status') from 'VmData:\s*(\d+)')");
     let mut caps = (1..).map(|step| (used.parse::<u64>().unwrap() + 64 * step + 32 * step * step) * 1024);
+    let mut has_lasted = true;
     let refusals = caps.position(|cap| {
         set_limit(database, &process, "data", &cap.to_string());
         let is_answered = !is_refused(&mut session);
-        assert!(session.try_rows("").is_ok(), "the session has ended");
-        is_answered
+        has_lasted = session.try_rows("").is_ok();
+        is_answered || !has_lasted
     });
-    assert!(refusals > Some(0));
+    assert!(refusals > Some(0) || !has_lasted);
+    has_lasted
 }
 
 #[test]
@@ -67,7 +70,7 @@ fn a_memory_cap() {
     let (mut database, expected) = readings(&server);
     let settings = format!("{}; set work_mem = '1GB'; set pg_cascades.on_fallback = error", MODES[2].settings());
     for (query, expected) in QUERIES.into_iter().zip(&expected) {
-        raise_cap(&mut database, &settings, |session| is_refused(session, query, expected));
+        assert!(raise_cap(&mut database, &settings, |session| is_refused(session, query, expected)), "{query}");
     }
 
     // An error from inside a function passes through two statements.
@@ -76,14 +79,16 @@ fn a_memory_cap() {
         QUERIES[5]
     ));
     let (nested, expected) = ("select inside()", database.reference_answer("select 1").unwrap());
-    raise_cap(&mut database, &settings, |session| is_refused(session, nested, &expected));
+    assert!(raise_cap(&mut database, &settings, |session| is_refused(session, nested, &expected)));
 
     // These fill memory with small pieces while they are planned: the first here, the second by PostgreSQL.
+    // That can use up the reserve and end the session, but it must leave the others alone.
     let joins: String = (1..60).map(|t| format!(" join reading t{t} on t{t}.id = t0.id")).collect();
     let wide = format!("select from reading t0{joins} where t0.id < 0");
     let doubled = (0..14).fold("table reading".into(), |inner, _| format!("select id + id as id from ({inner}) t"));
     for (settings, query) in [(&*settings, wide), ("set pg_cascades.enable = off", doubled + " limit 0")] {
         raise_cap(&mut database, settings, |session| is_refused(session, &query, &Answer::Rows(vec![])));
+        database.run("select");
     }
 }
 
