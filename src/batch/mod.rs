@@ -29,6 +29,7 @@ pub fn reserve<T>(items: &mut Vec<T>, more: usize) {
     }
 }
 
+/// How many items a long loop handles between two checks for a cancel.
 const ITEMS_PER_CHECK: usize = 1 << 18;
 
 /// `Vec::resize`, failing as [`reserve`] does.

@@ -277,7 +277,7 @@ impl<'a> Emitter<'a> {
         let columns: Vec<ColId> = needed.iter().collect();
         let node =
             self.emit(&plan.inputs[0], Want { targets: spell_out(&Want::of(&columns).targets), ..Want::default() });
-        self.evaluate(plan, Input { node, columns }, &want, if plan.batched { Engine::Batches } else { Engine::Rows })
+        self.evaluate(plan, Input { node, columns }, &want, plan.engine())
     }
 
     fn filter(&mut self, plan: &Plan, op: &Op, engine: Engine, mut want: Want) -> Node {

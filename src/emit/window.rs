@@ -21,8 +21,7 @@ impl Emitter<'_> {
         if !want.quals.is_empty() && want.targets.iter().any(|target| !matches!(target, Expr::Column(_))) {
             let columns: Vec<ColId> = ColSet::of(&want.targets).within(&plan.columns).iter().collect();
             let node = self.window(plan, window, Want { targets: Want::of(&columns).targets, ..want.clone() });
-            let engine = if plan.batched { Engine::Batches } else { Engine::Rows };
-            return self.evaluate(plan, Input { node, columns }, &Want { quals: vec![], ..want }, engine);
+            return self.evaluate(plan, Input { node, columns }, &Want { quals: vec![], ..want }, plan.engine());
         }
         let Physical::Plain(op) = &plan.op else { unreachable!("a window has one implementation") };
         let bound = self.rank_limit(&plan.inputs[0], window, &want).map_or(Bound::All, Bound::Ranks);

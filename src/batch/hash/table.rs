@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use super::code::{NULL_CODE, is_exact, mix};
 use crate::batch::host::check_interrupts;
 use crate::batch::kernels::vectorized;
-use crate::batch::resize;
+use crate::batch::{ITEMS_PER_CHECK, resize};
 
 /// The id of a code that is not in the table.
 pub const ABSENT: u32 = u32::MAX;
@@ -138,14 +138,13 @@ impl CodeTable {
     /// Calls `visit` with each code's position and id, in order. It must replace an id that is [`ABSENT`].
     #[inline]
     pub fn upsert(&mut self, codes: &[u64], mut visit: impl FnMut(usize, &mut u32)) {
-        const CODES_PER_CHECK: usize = 1 << 18;
         self.reserve(codes);
         self.finder.presence = None;
-        for start in (0..codes.len()).step_by(CODES_PER_CHECK) {
+        for start in (0..codes.len()).step_by(ITEMS_PER_CHECK) {
             if start > 0 {
                 check_interrupts();
             }
-            self.upsert_part(&codes[start..codes.len().min(start + CODES_PER_CHECK)], |row, id| visit(start + row, id));
+            self.upsert_part(&codes[start..codes.len().min(start + ITEMS_PER_CHECK)], |row, id| visit(start + row, id));
         }
     }
 
